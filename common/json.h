@@ -1,0 +1,12 @@
+/* What both programs need around jansson. */
+#pragma once
+
+#include "common/buf.h"
+
+#include <jansson.h>
+
+/* A JSON string of any bytes, with U+FFFD for what JSON cannot hold. NULL only without memory. */
+json_t *json_text(const char *bytes, size_t size);
+
+/* Adds the compact text of a value. A NULL value marks the buffer as failed. */
+void json_append(struct buf *out, const json_t *value);

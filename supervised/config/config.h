@@ -1,0 +1,37 @@
+/* Files and requests, turned into specs. Nothing is returned unless all of it is right. */
+#pragma once
+
+#include "common/buf.h"
+#include "spec/spec.h"
+
+#include <jansson.h>
+
+enum cgroup_use { CGROUP_AUTO, CGROUP_YES, CGROUP_NO };
+
+#define NO_GROUP ((gid_t)-1)
+
+struct config {
+    struct spec *root;
+    char *socket; /* or NULL */
+    gid_t admin_group;
+    gid_t viewer_group;
+    enum cgroup_use cgroup;
+    uint32_t event_history;
+};
+
+struct config_source {
+    const char *file;           /* NULL: read none */
+    const char *const *command; /* becomes the root's last member, `main`; or NULL */
+    bool check_programs;        /* a missing program is an error too */
+};
+
+/* Returns 0, or -errno with one `FILE:LINE: cause` line for each error in `report`. Warnings are
+ * added to `report` in the same form, also on success. */
+int config_load(const struct config_source *source, struct config *config, struct buf *report);
+
+void config_free(struct config *config);
+
+/* The spec for `start-child`: the file's keys as a JSON object, below the group `parent`. Returns
+ * NULL with one line for each error in `report`. */
+struct spec *config_from_request(const struct spec *parent, const char *name, enum kind kind,
+                                 json_t *keys, struct buf *report);

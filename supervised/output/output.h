@@ -1,0 +1,46 @@
+/* Children's output: from their pipes, in lines, to the console, to files and to `logs`.
+ *
+ * Nothing here blocks the loop. A destination that is slow makes its own children wait. */
+#pragma once
+
+#include "common/buf.h"
+#include "spec/spec.h"
+
+#include <ev.h>
+
+struct output; /* one for the daemon */
+struct source; /* one for each child, across its runs */
+
+/* Also takes over the daemon's own messages: see log_redirect(). NULL without memory. */
+struct output *output_new(struct ev_loop *loop);
+
+/* Reads what is left in every pipe and writes everything out, then calls `done` (perhaps at once).
+ * A destination that takes nothing for some seconds is given up. */
+void output_drain(struct output *output, void (*done)(void *context), void *context);
+
+void output_free(struct output *output);
+
+/* Opens every log file again, for logrotate. */
+void output_reopen(struct output *output);
+
+/* `name` must outlive the source. NULL without memory. */
+struct source *source_new(struct output *output, const char *name, struct spec *spec);
+
+/* What the child has already written still reaches its destinations. */
+void source_free(struct source *source);
+
+/* Sets the spec. The run in progress is sent to the new destinations, where it has a pipe. */
+void source_configure(struct source *source, struct spec *spec);
+
+/* Gives the descriptors for a new run's stdout and stderr; -1 stands for /dev/null. Returns 0, or
+ * -errno with the path and the cause in `why`. */
+int source_open(struct source *source, uint64_t epoch, int fds[2], struct buf *why);
+
+/* Closes our copies of those descriptors, whether or not the spawn worked. */
+void source_spawned(struct source *source, const int fds[2]);
+
+/* The run is over: takes in its last words, so that `logs` shows them from now on. */
+void source_ended(struct source *source);
+
+/* Bytes of this child that write errors have cost. */
+uint64_t source_lost_bytes(const struct source *source);
