@@ -1,0 +1,43 @@
+/* A connection to one daemon: by its socket, or through ssh and `supervisectl proxy`.
+ *
+ * Only link_call() waits for the daemon. In a poll loop: poll link_pollfd() for at most
+ * link_timeout(), call link_pump() whatever poll said, then link_next() until it gives NULL. */
+#pragma once
+
+#include "common/json.h"
+#include "supervisectl/options.h"
+
+#include <poll.h>
+
+struct link;
+
+/* Connects to this machine's daemon for a NULL host, and otherwise starts ssh, whose failure a
+ * later link_pump() reports. `socket` is -s, or NULL. Returns NULL with the cause in `why`. */
+struct link *link_open(const char *host, const char *socket, struct buf *why);
+
+/* Also ends its ssh. Takes NULL. */
+void link_close(struct link *link);
+
+/* Sends a request as soon as the link takes it, and returns its id, counted from 1. Takes over
+ * `params`, which may be NULL. */
+json_int_t link_send(struct link *link, const char *method, json_t *params);
+
+struct pollfd link_pollfd(const struct link *link);
+
+/* Milliseconds until link_pump() has to check that the other end is alive, or -1. */
+int link_timeout(const struct link *link);
+
+/* Writes and reads what it can. Returns 0, or -errno with the cause in `why` once the link is
+ * lost: -ETIMEDOUT if it fell silent. */
+int link_pump(struct link *link, struct buf *why);
+
+/* The next whole answer or notification, for the caller to release; NULL if there is none yet. */
+json_t *link_next(struct link *link);
+
+/* Sends a request and waits for its answer, dropping all other messages. Takes over `params`.
+ * Returns EXIT_OK with a result for the caller to release, or the cause in `why`. */
+enum exit_code link_call(struct link *link, const char *method, json_t *params, json_t **result,
+                         struct buf *why);
+
+/* The exit code for an answer's `error`. */
+enum exit_code link_error_code(const json_t *error);
