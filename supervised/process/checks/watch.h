@@ -24,7 +24,7 @@ struct watch_context {
 };
 
 /* Opens the notify socket and the ready pipe, if the child needs them. Keeps a reference to the
- * spec. Returns 0, or -errno with the cause in `why`. */
+ * spec. `owner` is the run's proc. Returns 0, or -errno with the cause in `why`. */
 int watch_prepare(const struct watch_context *context, struct spec *child, void *owner,
                   struct watch **watch, struct buf *why);
 
