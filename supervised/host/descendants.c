@@ -1,0 +1,127 @@
+#include "host/descendants.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { PID_LIMIT = 4 * 1024 * 1024 };
+
+struct process {
+    pid_t pid;
+    pid_t parent;
+};
+
+void pids_add(struct pids *pids, pid_t pid)
+{
+    buf_add(&pids->bytes, &pid, sizeof pid);
+}
+
+void pids_free(struct pids *pids)
+{
+    buf_free(&pids->bytes);
+}
+
+pid_t pids_at(const struct pids *pids, size_t index)
+{
+    return ((const pid_t *)(const void *)pids->bytes.data)[index];
+}
+
+static bool has_child(idtype_t type, pid_t pid)
+{
+    siginfo_t info;
+
+    return waitid(type, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+bool descendants_exist(void)
+{
+    return has_child(P_ALL, 0);
+}
+
+static bool is_spared(const struct pids *spared, pid_t pid)
+{
+    for (size_t i = 0; i < pids_count(spared); i++) {
+        if (pids_at(spared, i) == pid || pids_at(spared, i) == getsid(pid))
+            return true;
+    }
+    return false;
+}
+
+/* A /proc that was mounted for another PID namespace would name other people's processes. */
+static bool proc_is_ours(void)
+{
+    char self[16] = "";
+
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
+/* 0 if the process is gone. */
+static pid_t read_parent(pid_t pid)
+{
+    char path[32];
+    char stat[128] = "";
+
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    ssize_t size = read(fd, stat, sizeof stat - 1);
+    close(fd);
+
+    /* PID (NAME) STATE PARENT, and a name may hold anything. */
+    const char *name_end = size > 0 ? strrchr(stat, ')') : NULL;
+    if (!name_end || strlen(name_end) < sizeof ") S ")
+        return 0;
+    return (pid_t)strtol(name_end + strlen(") S "), NULL, 10);
+}
+
+static bool list_processes(struct buf *table)
+{
+    DIR *proc = proc_is_ours() ? opendir("/proc") : NULL;
+
+    if (!proc)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        struct process process = { .pid = (pid_t)strtol(entry->d_name, NULL, 10) };
+
+        if (process.pid > 0 && (process.parent = read_parent(process.pid)) > 0)
+            buf_add(table, &process, sizeof process);
+    }
+    closedir(proc);
+    return !table->failed;
+}
+
+static void add_children(struct buf *table, pid_t parent, const struct pids *spared,
+                         struct pids *found)
+{
+    struct process *processes = (struct process *)(void *)table->data;
+
+    for (size_t i = 0; i < table->len / sizeof *processes; i++) {
+        if (processes[i].parent != parent || is_spared(spared, processes[i].pid))
+            continue;
+        pids_add(found, processes[i].pid);
+        /* The table is no snapshot: a reused pid could close a cycle. */
+        processes[i].parent = 0;
+    }
+}
+
+void descendants_find(const struct pids *spared, struct pids *found)
+{
+    AUTO_BUF struct buf table = { 0 };
+
+    if (!descendants_exist())
+        return;
+    if (list_processes(&table)) {
+        add_children(&table, getpid(), spared, found);
+        for (size_t i = 0; i < pids_count(found); i++)
+            add_children(&table, pids_at(found, i), spared, found);
+        return;
+    }
+    for (pid_t pid = 2; pid < PID_LIMIT; pid++) {
+        if (has_child(P_PID, pid) && !is_spared(spared, pid))
+            pids_add(found, pid);
+    }
+}
