@@ -18,14 +18,27 @@ const char *view_string(const json_t *record, const char *key);
 /* A record's integer, 0 if it has none. */
 json_int_t view_integer(const json_t *record, const char *key);
 
+/* Whether a record has this string under that key. */
+bool view_is(const json_t *record, const char *key, const char *value);
+
 /* The columns that safe text takes. */
 size_t view_width(const char *text, size_t size);
+
+/* What is added between these two is in that colour. */
+void view_begin_colour(struct buf *out, enum colour colour);
+void view_end_colour(struct buf *out, enum colour colour);
 
 /* Adds any text, made safe, in a colour. */
 void view_text(struct buf *out, const char *text, enum colour colour);
 
 /* Adds an age in its two largest units: 0.4s, 12s, 3m07s, 2h05m, 41d03h. */
 void view_age(struct buf *out, json_int_t milliseconds);
+
+/* Adds a record's `time` as local time, and two blanks; nothing if it has none. */
+void view_time(struct buf *out, const json_t *record, bool colour);
+
+/* Adds how a run ended, from a record with `reason`: failed (signal KILL). */
+void view_outcome(struct buf *out, const json_t *exit);
 
 /* The colour of a status row's state. */
 enum colour view_state_colour(const json_t *row);
@@ -46,5 +59,8 @@ void view_output(struct buf *out, const char *text, bool colour);
 /* Adds a `log` record as NAME | text. */
 void view_log(struct buf *out, const json_t *record, bool colour);
 
-/* Writes `supervisectl: HOST: message` to stderr, made safe. `host` may be NULL. */
+/* Adds a value as compact JSON in which every control is an escape. */
+void view_json(struct buf *out, const json_t *value);
+
+/* Writes `supervisectl: HOST: line` to stderr for each line, made safe. `host` may be NULL. */
 void view_complain(const char *host, const char *format, ...) PRINTF_LIKE(2, 3);
