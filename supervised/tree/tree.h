@@ -1,8 +1,8 @@
 /* The supervision tree: a state machine that makes no system call.
  *
- * Inputs and verbs only record what is now true or wanted. tree_work() then acts on it through
- * `struct tree_ops` and answers the requests that have come to an end. No op or answer may call
- * back into the tree, except to read it. */
+ * Inputs and verbs record what is now true or wanted; they spawn nothing and answer nobody.
+ * tree_work() then acts on it through `struct tree_ops` and answers the requests that have come to
+ * an end. No op or answer may call back into the tree, except to read it. */
 #pragma once
 
 #include "common/buf.h"
@@ -34,6 +34,9 @@ struct outcome {
 
 const char *tree_state_name(enum state state);
 const char *tree_reason_name(enum reason reason);
+
+/* Adds how a run ended, to follow the node's name: "exited with code 3". `detail` may be NULL. */
+void tree_add_ending(struct buf *out, struct outcome outcome, const char *detail);
 
 enum SMALL tree_event_type {
     TREE_STARTED,
@@ -75,6 +78,8 @@ struct tree_ops {
     /* Replaces the node's one deadline, at which tree_deadline() is due. NEVER clears it. */
     void (*set_deadline)(void *context, struct node *node, nsec_t when);
     void (*emit)(void *context, struct node *node, const struct tree_event *event);
+    /* The tree no longer needs a root spec that tree_new() or tree_reload() has accepted. */
+    void (*release)(void *context, struct spec *root);
     /* The root has ended: by a shutdown, by an essential member, or by giving up. */
     void (*finished)(void *context, struct outcome outcome);
 };
@@ -139,7 +144,7 @@ struct tree_request {
     char *culprit;
     enum fault fault;
     uint8_t goal;
-    bool due;
+    bool settled;
 };
 
 /* Withdraws a request that has not been answered. What it asked for still happens. */
@@ -177,10 +182,10 @@ typedef void tree_change_fn(void *context, enum tree_change change, const char *
 /* Tells what tree_reload() would change. */
 void tree_diff(struct tree *tree, const struct spec *root, tree_change_fn *report, void *context);
 
-/* Turns the tree into `root`. Answered once the tree has that shape and instances have rolled, or
- * with FAULT_START_FAILED if a roll stopped at an instance that failed. */
-enum fault tree_reload(struct tree *tree, struct spec *root, struct tree_request *request,
-                       struct buf *why);
+/* Turns the tree into `root`, and tells what that changes. Answered once the tree has that shape
+ * and instances have rolled, or with FAULT_START_FAILED if a roll has met a failure. */
+enum fault tree_reload(struct tree *tree, struct spec *root, tree_change_fn *report, void *context,
+                       struct tree_request *request, struct buf *why);
 
 /* Stops the tree in order and for good. With `now`, all that is left is killed at once. */
 void tree_shutdown(struct tree *tree, bool now);

@@ -1,0 +1,123 @@
+#include "tree/plan.h"
+
+static void unplan(struct node *node)
+{
+    if (has(node, BACKOFF))
+        node_set_deadline(node, NEVER);
+    unmark(node, PLANNED | DEFERRED);
+    mark_upward(node->parent, DIRTY);
+}
+
+void plan_start(struct node *node)
+{
+    unplan(node);
+    node->by_policy = false;
+    unmark(node, GATE);
+    /* Its group is stopping a set that the node is in, so it comes back with that set. */
+    mark(node, PENDING | (has(node, DOOMED) ? PAUSED : QUEUED) | (plan_is_gate(node) ? GATE : 0));
+}
+
+void plan_restart(struct node *node, enum mark how, nsec_t delay)
+{
+    /* A start that was planned already keeps its nature: a first start is no restart. */
+    if (!has(node, PLANNED))
+        node->by_policy = true;
+    unplan(node);
+    node->delay = delay;
+    if (plan_is_gate(node))
+        mark(node, GATE | PENDING);
+    if (how == DUE)
+        plan_make_due(node);
+    else
+        mark(node, how);
+    if (how == BACKOFF)
+        node_set_deadline(node, tree_now(node->tree) + delay);
+}
+
+void plan_make_due(struct node *node)
+{
+    unmark(node, PLANNED);
+    mark(node, DUE);
+    mark_upward(node->parent, DUE_BELOW);
+}
+
+void plan_cancel(struct node *node)
+{
+    unplan(node);
+    plan_pass_over(node);
+    node->tree->recheck = true;
+}
+
+void plan_pass_over(struct node *node)
+{
+    if (!has(node, GATE))
+        unmark(node, PENDING);
+}
+
+bool plan_is_gate(const struct node *node)
+{
+    const struct node *member;
+
+    if (!node->spec->autostart)
+        return false;
+    if (!node->group)
+        return node->spec->ready != NULL;
+    FOR_EACH_MEMBER(member, node)
+        if (plan_is_gate(member))
+            return true;
+    return false;
+}
+
+bool plan_in_order(const struct node *group, const struct node *member)
+{
+    /* The daemon's own COMMAND comes after the tree and goes before it, whatever the order. */
+    return (group->spec && group->spec->order == ORDER_SEQUENTIAL) ||
+           (!member->group && member->spec->foreground);
+}
+
+struct node *plan_holder(const struct node *node)
+{
+    if (!plan_in_order(node->parent, node))
+        return NULL;
+
+    struct node *gate = marked_from(node->parent, 0, GATE, 0);
+    return gate && gate->index < node->index ? gate : NULL;
+}
+
+struct node *plan_innermost(struct node *gate)
+{
+    for (struct node *inner; gate->group && (inner = marked_from(gate, 0, GATE, 0));)
+        gate = inner;
+    return gate;
+}
+
+struct node *plan_blocker(const struct node *node)
+{
+    struct node *gate = NULL;
+
+    for (const struct node *at = node; !gate && at->parent; at = at->parent)
+        if (!is_up(at) || has(at, DEFERRED))
+            gate = plan_holder(at);
+    if (!gate && node->group)
+        gate = marked_from(node, 0, GATE, 0);
+    return gate ? plan_innermost(gate) : NULL;
+}
+
+static bool stays_up(const struct node *node)
+{
+    return is_up(node) && !has(node, DOOMED);
+}
+
+bool plan_will_run(const struct node *node)
+{
+    /* If a group above is down or on its way there, the node begins afresh with it, or not. */
+    for (const struct node *above = node->parent; above; above = above->parent)
+        if (!stays_up(above))
+            return !is_dormant(node) && plan_will_run(node->parent);
+    return stays_up(node) || has(node, PLANNED) || (has(node, VICTIM) && !is_dormant(node));
+}
+
+bool plan_is_hopeless(const struct node *node)
+{
+    return node->phase == PHASE_ABANDONED || !plan_will_run(node);
+}

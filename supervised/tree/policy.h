@@ -1,0 +1,10 @@
+/* What a group does when the run of a member ends: whether to restart, at what cost, and whom. */
+#pragma once
+
+#include "tree/node.h"
+
+/* Whether a node of this restart type is started again after a run that ended for `reason`. */
+bool policy_restarts(enum restart restart, enum reason reason);
+
+/* Applies the group's policy to a member whose run has ended for a cause of its own. */
+void policy_apply(struct node *member, struct outcome outcome);
