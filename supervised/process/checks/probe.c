@@ -6,6 +6,7 @@
 #include "process/helper.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -50,6 +51,13 @@ void probe_set_timer(struct ev_loop *loop, ev_timer *timer, nsec_t delay)
     ev_timer_start(loop, timer);
 }
 
+static void close_socket(struct probe *probe)
+{
+    ev_io_stop(probe->loop, &probe->io);
+    close(probe->io.fd);
+    probe->io.fd = -1;
+}
+
 /* Closes with a reset, which leaves neither side in TIME_WAIT. */
 static void hang_up(struct probe *probe)
 {
@@ -57,10 +65,14 @@ static void hang_up(struct probe *probe)
 
     if (probe->io.fd < 0)
         return;
-    ev_io_stop(probe->loop, &probe->io);
     setsockopt(probe->io.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
-    close(probe->io.fd);
-    probe->io.fd = -1;
+    close_socket(probe);
+}
+
+static void set_tcp_option(struct probe *probe, int name, int value)
+{
+    if (probe->target->address.family != AF_UNIX)
+        setsockopt(probe->io.fd, IPPROTO_TCP, name, &value, sizeof(value));
 }
 
 static void end_attempt(struct probe *probe)
@@ -228,8 +240,10 @@ static void connect_ended(struct probe *probe, int error)
     } else if (probe->check->kind == CHECK_HTTP) {
         on_room_for_request(probe->loop, &probe->io, EV_WRITE);
     } else {
-        /* The server then reads an end of file, where a bare reset would be an error to log. */
-        shutdown(probe->io.fd, SHUT_WR);
+        /* Servers log a reset as an error, so this one reads an end of file. Our side is forgotten
+         * as soon as that has arrived, which avoids TIME_WAIT too. */
+        set_tcp_option(probe, TCP_LINGER2, -1);
+        close_socket(probe);
         pass(probe);
     }
 }
@@ -262,8 +276,15 @@ static void dial(struct probe *probe)
         return;
     }
     probe->io.fd = socket(address.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (probe->io.fd < 0) {
+        connect_failed(probe, errno);
+        return;
+    }
+    /* The handshake's last packet then travels with our request or our close: the server wakes
+     * once, and is never the first to close an empty connection. */
+    set_tcp_option(probe, TCP_QUICKACK, 0);
 
-    int result = probe->io.fd < 0 ? -1 : connect(probe->io.fd, &peer.any, peer.size);
+    int result = connect(probe->io.fd, &peer.any, peer.size);
     /* On loopback the outcome is known by now, and asking again saves a turn of the loop. */
     if (result < 0 && errno == EINPROGRESS)
         result = connect(probe->io.fd, &peer.any, peer.size);

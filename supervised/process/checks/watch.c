@@ -382,7 +382,8 @@ static int change_checks(struct watch *watch, struct spec *child, char *const *e
                          struct buf *why)
 {
     const struct spec *old = watch->spec;
-    bool new_gate = watch->phase == PHASE_WAITING && !same_check(old->ready, child->ready);
+    bool new_gate =
+        watch->phase == PHASE_WAITING && (fresh || !same_check(old->ready, child->ready));
     bool new_health = fresh || !same_check(old->health, child->health) ||
                       old->settings->health_interval != child->settings->health_interval;
     struct probe *gate = NULL;
