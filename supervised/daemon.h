@@ -10,7 +10,7 @@ enum { EXIT_USAGE = 2, EXIT_GAVE_UP = 70, EXIT_BAD_CONFIG = 78 };
 
 enum power_action { POWER_NONE, POWER_OFF, POWER_REBOOT, POWER_HALT };
 
-/* What the daemon tells whoever runs it. Any hook may be NULL. */
+/* What the daemon tells whoever runs it. */
 struct daemon_hooks {
     /* The root is running, for the first time or again. */
     void (*running)(void *context);
@@ -20,8 +20,6 @@ struct daemon_hooks {
     void (*stopping)(void *context);
     /* The tree has ended, and this should be the exit code. The socket still answers. */
     void (*finished)(void *context, int exit_code);
-    /* A process that was no child's main process has been reaped. */
-    void (*orphan_reaped)(void *context);
     void *context;
 };
 
@@ -44,6 +42,7 @@ struct daemon {
     struct control *control;
     enum power_action action; /* what `shutdown` asked for */
     bool closing;             /* a shutdown has been asked for */
+    bool may_spawn;           /* nothing is left of an earlier daemon's children */
     ev_prepare work;
     ev_idle busy;
 };
@@ -74,6 +73,9 @@ enum fault daemon_reload(struct daemon *daemon, const struct reload_call *call, 
 /* `start-child`: builds the spec from `keys` and adds it, as tree_add(). */
 enum fault daemon_add(struct daemon *daemon, const char *name, enum kind kind, json_t *keys,
                       struct tree_request *request, struct buf *why);
+
+/* The tree has had an input: the loop must not sleep before it has worked. */
+void daemon_wake(struct daemon *daemon);
 
 /* The daemon's own COMMAND, or NULL. */
 struct node *daemon_command(const struct daemon *daemon);

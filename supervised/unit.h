@@ -15,7 +15,7 @@ struct unit {
 
 /* The tree's way out, with the daemon as its context; and the processes' way back in. */
 extern const struct tree_ops unit_tree_ops;
-struct proc_hooks unit_proc_hooks(struct daemon *daemon);
+extern const struct proc_hooks unit_proc_hooks;
 
 static inline struct unit *unit_of(const struct node *node)
 {
