@@ -26,6 +26,10 @@ const char *call_string(const struct call *call, const char *name);
 uint64_t call_integer(const struct call *call, const char *name, uint64_t absent);
 bool call_bool(const struct call *call, const char *name, bool absent);
 
+/* Sets `index` to that of a string param among `keywords`, which end in NULL, if it was given. */
+enum fault call_keyword(const struct call *call, const char *name, const char *const *keywords,
+                        int *index, struct buf *why);
+
 /* Answers with `result`, which it takes over; NULL stands for a failed allocation. */
 void call_answer(struct call *call, json_t *result);
 

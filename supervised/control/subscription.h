@@ -34,6 +34,7 @@ struct subscription {
     struct batch *batch; /* whose answer must go out first */
     uint64_t id;
     bool awake;
+    bool complete;
     TAILQ_ENTRY(subscription) link;
     UT_hash_handle hh;
 };

@@ -37,6 +37,9 @@ uint64_t history_end(const struct history *history);
 /* NULL if that event is gone. The entry is valid until the next change. */
 const struct history_entry *history_get(const struct history *history, uint64_t seq);
 
+/* The first number from `seq` on that is not gone. */
+uint64_t history_skip(const struct history *history, uint64_t seq);
+
 struct history_reader {
     uint64_t next; /* the event that it will read next */
     /* An event was added. With `urgent`, what it has not read is about to be overwritten. */

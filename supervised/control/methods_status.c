@@ -1,0 +1,185 @@
+/* `status`. A large tree is described over several turns, so that supervision goes on meanwhile. */
+#include "control/connection.h"
+#include "control/fields.h"
+#include "control/methods.h"
+#include "output/output.h"
+#include "unit.h"
+
+#include <string.h>
+
+/* A row with `usage` reads files. */
+enum { ROWS_PER_TURN = 2048, ROWS_PER_TURN_WITH_USAGE = 256 };
+
+struct row_writer {
+    bool usage;
+    struct fields row;
+    struct fields last_exit;
+    struct buf detail;
+};
+
+static void row_writer_free(struct row_writer *writer)
+{
+    fields_free(&writer->row);
+    fields_free(&writer->last_exit);
+    buf_free(&writer->detail);
+}
+
+#define AUTO_ROW_WRITER __attribute__((cleanup(row_writer_free)))
+
+static void add_usage(struct fields *row, const struct node *node, const struct node_status *status)
+{
+    const struct unit *unit = unit_of(node);
+    struct proc_usage usage = { 0 };
+    bool measured = status->pid && proc_usage(unit->proc, &usage) == 0;
+
+    fields_integer(row, "restarts", true, status->restarts);
+    fields_integer(row, "give_ups", true, status->give_ups);
+    fields_integer(row, "cpu_ms", measured, usage.cpu / MSEC);
+    fields_integer(row, "memory_bytes", measured, (int64_t)usage.memory);
+    fields_integer(row, "lost_log_bytes", unit->source,
+                   unit->source ? (int64_t)source_lost_bytes(unit->source) : 0);
+}
+
+static void fill_row(struct row_writer *writer, const struct node *node)
+{
+    const struct spec *spec = node_spec(node);
+    struct fields *row = &writer->row;
+    bool is_group = spec->kind == KIND_GROUP;
+    struct node_status status;
+
+    node_status(node, &status);
+    fields_string(row, "name", node_name(node));
+    fields_string(row, "kind", spec_kind_name(spec->kind));
+    fields_string(row, "state", tree_state_name(status.state));
+    fields_integer(row, "attempts", true, status.attempts);
+    fields_integer(row, "epoch", true, (int64_t)node_epoch(node));
+    fields_time(row, "since", clock_wall() - status.age);
+    fields_integer(row, "age_ms", true, status.age / MSEC);
+    fields_integer(row, "pid", status.pid, status.pid);
+    fields_string(row, "strategy", is_group ? spec_strategy_name(spec->strategy) : NULL);
+    fields_integer(row, "restarts_in_window", is_group, status.restarts_in_window);
+
+    if (status.last_exit.reason)
+        fields_outcome(&writer->last_exit, status.last_exit);
+    fields_record(row, "last_exit", status.last_exit.reason ? &writer->last_exit : NULL);
+
+    buf_clear(&writer->detail);
+    node_detail(node, &writer->detail);
+    fields_string(row, "detail", writer->detail.len ? buf_str(&writer->detail) : NULL);
+    if (writer->usage)
+        add_usage(row, node, &status);
+}
+
+json_t *status_row(const struct node *node)
+{
+    AUTO_ROW_WRITER struct row_writer writer = { 0 };
+
+    fill_row(&writer, node);
+    return fields_take(&writer.row);
+}
+
+static void add_row(struct row_writer *writer, const struct node *node, struct buf *text)
+{
+    fill_row(writer, node);
+    fields_dump(&writer->row, text);
+    buf_putc(text, ',');
+}
+
+static size_t rows_per_turn(bool usage)
+{
+    return usage ? ROWS_PER_TURN_WITH_USAGE : ROWS_PER_TURN;
+}
+
+/* `text` has at least one row, and ends in the comma after the last. */
+static void answer(struct call *call, struct buf *text)
+{
+    if (!text->failed) {
+        text->len--;
+        buf_puts(text, "]}");
+    }
+    if (text->failed)
+        call_answer(call, NULL);
+    else
+        call_answer_text(call, text->data, text->len);
+}
+
+/* The nodes that are still to come are kept by name, as any of them may go in the meantime. */
+struct status_job {
+    struct job job;
+    bool usage;
+    struct buf names; /* each ends in a NUL */
+    size_t done;
+};
+
+static void cancel_job(struct pending *pending)
+{
+    struct status_job *status = (struct status_job *)pending;
+
+    pending->call.connection->job = NULL;
+    buf_free(&status->job.text);
+    buf_free(&status->names);
+}
+
+static void resume_job(struct job *job)
+{
+    struct status_job *status = (struct status_job *)job;
+    struct call *call = &job->pending.call;
+    AUTO_ROW_WRITER struct row_writer writer = { .usage = status->usage };
+    AUTO_BUF struct buf why = { 0 };
+    enum fault fault = connection_may_gather(call->connection, &why);
+    size_t rows = fault ? 0 : rows_per_turn(status->usage);
+
+    for (; rows && status->done < status->names.len; rows--) {
+        const char *name = status->names.data + status->done;
+        const struct node *node = tree_find(call->daemon->tree, name);
+
+        status->done += strlen(name) + 1;
+        if (node)
+            add_row(&writer, node, &job->text);
+    }
+    job->text.failed |= status->names.failed;
+
+    if (fault)
+        call_fail(call, fault, buf_str(&why), NULL);
+    else if (job->text.failed || status->done == status->names.len)
+        answer(call, &job->text);
+    else
+        return;
+    cancel_job(&job->pending);
+    pending_free(&job->pending);
+}
+
+enum fault method_status(struct call *call, struct buf *why)
+{
+    AUTO_ROW_WRITER struct row_writer writer = { .usage = call_bool(call, "usage", false) };
+    AUTO_BUF struct buf text = { 0 };
+    const char *name = call_string(call, "name");
+    struct node *top;
+
+    enum fault fault = tree_lookup(call->daemon->tree, name ? name : "/", &top, why);
+    if (fault)
+        return fault;
+
+    const struct node *node = top;
+    buf_printf(&text, "{\"instance\":\"%s\",\"nodes\":[", call->connection->control->instance);
+    for (size_t rows = rows_per_turn(writer.usage); rows && node; rows--) {
+        add_row(&writer, node, &text);
+        node = tree_next(top, node);
+    }
+    if (!node) {
+        answer(call, &text);
+        return FAULT_NONE;
+    }
+
+    struct status_job *status = pending_new(call, sizeof *status, cancel_job, why);
+    if (!status)
+        return FAULT_LIMIT;
+    for (; node; node = tree_next(top, node))
+        buf_add(&status->names, node_name(node), strlen(node_name(node)) + 1);
+    status->usage = writer.usage;
+    status->job.resume = resume_job;
+    status->job.text = text;
+    text = (struct buf){ 0 };
+    call->connection->job = &status->job;
+    return FAULT_NONE;
+}
