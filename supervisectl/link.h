@@ -1,7 +1,7 @@
 /* A connection to one daemon: by its socket, or through ssh and `supervisectl proxy`.
  *
- * Only link_call() waits for the daemon. In a poll loop: poll link_pollfd() for at most
- * link_timeout(), call link_pump() whatever poll said, then link_next() until it gives NULL. */
+ * Nothing here waits for the daemon. Poll link_pollfd() for at most link_timeout(), call
+ * link_pump() whatever poll said, then link_next() until it gives NULL. */
 #pragma once
 
 #include "common/json.h"
@@ -11,8 +11,13 @@
 
 struct link;
 
+/* A bare descriptor for this machine's daemon: at `socket`, else at $SUPERVISED_SOCKET, else at the
+ * default. Or -errno, with the paths that were tried in `why`. */
+int link_connect(const char *socket, struct buf *why);
+
 /* Connects to this machine's daemon for a NULL host, and otherwise starts ssh, whose failure a
- * later link_pump() reports. `socket` is -s, or NULL. Returns NULL with the cause in `why`. */
+ * later link_pump() reports. `socket` is -s, or NULL. Returns NULL with the cause in `why`
+ * and in errno. */
 struct link *link_open(const char *host, const char *socket, struct buf *why);
 
 /* Also ends its ssh. Takes NULL. */
@@ -34,10 +39,8 @@ int link_pump(struct link *link, struct buf *why);
 /* The next whole answer or notification, for the caller to release; NULL if there is none yet. */
 json_t *link_next(struct link *link);
 
-/* Sends a request and waits for its answer, dropping all other messages. Takes over `params`.
- * Returns EXIT_OK with a result for the caller to release, or the cause in `why`. */
-enum exit_code link_call(struct link *link, const char *method, json_t *params, json_t **result,
-                         struct buf *why);
-
 /* The exit code for an answer's `error`. */
 enum exit_code link_error_code(const json_t *error);
+
+/* The exit code for the -errno with which a link to `host` could not be opened, or was lost. */
+enum exit_code link_loss_code(const char *host, int error);

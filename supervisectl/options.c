@@ -44,10 +44,3 @@ void options_free(struct options *options)
     free(options->hosts);
     *options = (struct options){ 0 };
 }
-
-const char *options_socket(const struct options *options)
-{
-    const char *inherited = getenv("SUPERVISED_SOCKET");
-
-    return options->socket ?: inherited && *inherited ? inherited : NULL;
-}

@@ -23,6 +23,3 @@ struct options {
 int options_add_host(struct options *options, const char *host, struct buf *why);
 
 void options_free(struct options *options);
-
-/* The socket on this machine: -s, else $SUPERVISED_SOCKET, else NULL for the default. */
-const char *options_socket(const struct options *options);

@@ -3,7 +3,9 @@
 #include "common/text.h"
 #include "common/value.h"
 
+#include <errno.h>
 #include <locale.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -228,6 +230,26 @@ void view_json(struct buf *out, const json_t *value)
     }
 }
 
+bool view_print(struct buf *text)
+{
+    int error = text->failed ? ENOMEM : 0;
+
+    for (size_t at = 0; at < text->len && !error;) {
+        ssize_t written = write(STDOUT_FILENO, text->data + at, text->len - at);
+
+        if (written >= 0)
+            at += (size_t)written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){ .fd = STDOUT_FILENO, .events = POLLOUT }, 1, -1);
+        else
+            error = errno;
+    }
+    buf_clear(text);
+    if (error)
+        view_complain(NULL, "cannot write the output: %s", strerror(error));
+    return !error;
+}
+
 void view_complain(const char *host, const char *format, ...)
 {
     AUTO_BUF struct buf message = { 0 };
@@ -248,6 +270,5 @@ void view_complain(const char *host, const char *format, ...)
         buf_putc(&out, '\n');
         line += length + (line[length] != '\0');
     } while (*line);
-    fflush(stdout);
     fputs(buf_str(&out), stderr);
 }

@@ -62,5 +62,8 @@ void view_log(struct buf *out, const json_t *record, bool colour);
 /* Adds a value as compact JSON in which every control is an escape. */
 void view_json(struct buf *out, const json_t *value);
 
+/* Writes the text to stdout and empties it. Returns false, having said why, if that fails. */
+bool view_print(struct buf *text);
+
 /* Writes `supervisectl: HOST: line` to stderr for each line, made safe. `host` may be NULL. */
 void view_complain(const char *host, const char *format, ...) PRINTF_LIKE(2, 3);
