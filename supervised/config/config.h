@@ -6,10 +6,6 @@
 
 #include <jansson.h>
 
-enum cgroup_use { CGROUP_AUTO, CGROUP_YES, CGROUP_NO };
-
-#define NO_GROUP ((gid_t)-1)
-
 struct config {
     struct spec *root;
     char *socket; /* or NULL */

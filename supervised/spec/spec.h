@@ -10,11 +10,12 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-enum { MAX_NODES = 100000, MAX_DEPTH = 16, MAX_NAME = 255 };
+enum { MAX_NODES = 100000, MAX_DEPTH = 16, MAX_NAME = 255, MAX_VALUE = 64 * 1024 };
 
 #define UNLIMITED UINT64_MAX
 #define UNLIMITED_RESTARTS UINT32_MAX
 #define UNSET INT16_MIN
+#define NO_GROUP ((gid_t)-1)
 
 #define SMALL __attribute__((packed))
 
@@ -26,11 +27,15 @@ enum SMALL backoff { BACKOFF_EXP, BACKOFF_NONE };
 enum SMALL stop_scope { STOP_MAIN, STOP_ALL };
 enum SMALL log_format { LOG_DEFAULT, LOG_NAMED, LOG_RAW, LOG_STAMPED, LOG_JSON };
 enum SMALL command_form { COMMAND_WORDS, COMMAND_SHELL, COMMAND_ARGV };
+enum SMALL cgroup_use { CGROUP_AUTO, CGROUP_YES, CGROUP_NO };
+
+/* One of the allocations that a spec or its settings own: see spec/build.h. */
+struct piece;
 
 /* Something to run. Words are split and expanded at each start: see config/launch.h. */
 struct command {
     enum command_form form;
-    const char *folder; /* of the file that holds it, or NULL */
+    const char *folder; /* of the file that holds it, where the program may need it; or NULL */
     union {
         const char *text;
         const char *const *argv; /* COMMAND_ARGV: taken as it is */
@@ -128,6 +133,14 @@ struct settings {
     const char *const *env;                  /* outermost group first, not yet expanded */
     const struct env_file *const *env_files; /* likewise */
     const struct limit *const *rlimits;      /* likewise; a later one wins */
+
+    /* What `identity` is made from, as each is handed down on its own. */
+    const struct identity *user;
+    gid_t group;
+
+    uint32_t refs;                 /* 0 for settings that are never freed */
+    const struct settings *parent; /* owns whatever is inherited */
+    struct piece *pieces;
 };
 
 /* cgroup limits; each is UNLIMITED when not set. */
@@ -141,6 +154,7 @@ struct spec {
     const char *name; /* the whole path; "/" for the root */
     const struct settings *settings;
     const struct quota *quota; /* NULL when no limit is set */
+    struct piece *pieces;
     uint32_t refs;
     enum kind kind;
     enum restart restart;
