@@ -4,7 +4,7 @@
 #include "narrate.h"
 #include "output/output.h"
 #include "registry/history.h"
-#include "registry/registry.h"
+#include "registry/mirror.h"
 
 #include <errno.h>
 
@@ -118,35 +118,13 @@ static void kill_all(void *context, struct node *child)
     proc_kill(unit_of(child)->proc);
 }
 
-static enum lifecycle lifecycle_of(const struct tree_event *event)
-{
-    switch (event->type) {
-    case TREE_STARTED:
-    case TREE_RESTARTED:
-        return LIFECYCLE_STARTED;
-    case TREE_READY:
-        return LIFECYCLE_RUNNING;
-    case TREE_STOPPING:
-        return LIFECYCLE_SUSPENDING;
-    case TREE_ABANDONED:
-        return LIFECYCLE_LOSING_LOCALITY;
-    case TREE_EXITED:
-        return event->outcome.reason == REASON_DONE ? LIFECYCLE_COMPLETED : LIFECYCLE_FAILED;
-    default:
-        return LIFECYCLE_UNKNOWN;
-    }
-}
-
 static void emit(void *context, struct node *node, const struct tree_event *event)
 {
     struct daemon *daemon = context;
-    enum lifecycle lifecycle = lifecycle_of(event);
     uint64_t epoch = node_epoch(node);
     nsec_t time = clock_wall();
 
-    if (lifecycle != LIFECYCLE_UNKNOWN)
-        registry_report(daemon->registry, unit_of(node)->target, lifecycle, epoch,
-                        event->outcome.reason, time);
+    mirror_event(daemon->registry, unit_of(node)->target, epoch, time, event);
     history_append(daemon->history, node_name(node), node_spec(node)->kind, epoch, time, event);
     narrate_event(node, event);
     if (event->type == TREE_READY && !node_parent(node))

@@ -130,10 +130,8 @@ static void end(struct node *node, struct outcome outcome)
     set_phase(node, PHASE_DOWN);
     node->pid = 0;
     node->last = outcome;
-    emit(node, (struct tree_event){ .type = TREE_EXITED,
-                                    .outcome = outcome,
-                                    .was_ready = node->was_ready,
-                                    .detail = node->detail });
+    emit(node,
+         (struct tree_event){ .type = TREE_EXITED, .outcome = outcome, .detail = node->detail });
     if (abandoned) /* its group has moved on long ago */
         mark_upward(node, DIRTY);
     else
@@ -256,8 +254,8 @@ void run_stop(struct node *node, enum reason reason)
         node_clear_detail(node);
     unmark(node, DEFERRED);
     enter_stopping(node, reason);
-    emit(node, (struct tree_event){
-                   .type = TREE_STOPPING, .was_ready = node->was_ready, .pid = node->pid });
+    emit(node,
+         (struct tree_event){ .type = TREE_STOPPING, .outcome.reason = reason, .pid = node->pid });
     if (node->group)
         doom_members(node);
     else if (node->tree->killing)

@@ -54,8 +54,7 @@ enum SMALL tree_event_type {
 struct tree_event {
     enum tree_event_type type;
     bool gated;             /* READY: by a gate of its own or below it */
-    bool was_ready;         /* STOPPING, EXITED */
-    struct outcome outcome; /* EXITED */
+    struct outcome outcome; /* EXITED; for STOPPING, the reason alone */
     uint32_t attempt;       /* STARTED, RESTARTED */
     uint32_t restarts;      /* GAVE_UP */
     pid_t pid;              /* 0 for a group, or when no process could be made */
