@@ -54,7 +54,7 @@ const struct allowance *access_allowance(enum access access)
         .request = MIB, .unread = 16 * MIB, .open_calls = 200000, .departures = 16 * MIB
     };
     static const struct allowance view = {
-        .request = 64 * KIB, .unread = 128 * KIB, .open_calls = 64, .departures = 64 * KIB
+        .request = 16 * KIB, .unread = 128 * KIB, .open_calls = 64, .departures = 64 * KIB
     };
 
     return access == ACCESS_FULL ? &full : &view;

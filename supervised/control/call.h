@@ -42,9 +42,6 @@ void call_fail(struct call *call, enum fault fault, const char *message, const c
 /* Adds the usual cause to `why` and returns FAULT_LIMIT. */
 enum fault call_no_memory(struct buf *why);
 
-/* The call has given the tree something to do, so the loop must turn before it sleeps. */
-void call_stir(struct call *call);
-
 /* A call that is answered later. It is the first member of a block from malloc(). */
 struct pending {
     struct call call;

@@ -73,8 +73,8 @@ void connection_set_access(struct connection *connection, enum access access)
 static void leave_queue(struct connection *connection)
 {
     if (connection->queued)
-        TAILQ_REMOVE(&connection->control->queue, connection, of_queue);
-    connection->queued = false;
+        TAILQ_REMOVE(connection->queued, connection, of_queue);
+    connection->queued = NULL;
 }
 
 void connection_close(struct connection *connection)
@@ -155,7 +155,9 @@ enum fault connection_may_open(const struct connection *connection, struct buf *
 
 static size_t gathered(const struct connection *connection)
 {
-    return connection->batched + (connection->job ? connection->job->text.len : 0);
+    const struct job *job = connection->job;
+
+    return connection->batched + (job ? job->done.len + job->rest.len : 0);
 }
 
 enum fault connection_may_gather(const struct connection *connection, struct buf *why)

@@ -12,6 +12,8 @@
 
 enum { SPARE_DESCRIPTORS = 3, INSTANCE_LENGTH = 32 };
 
+TAILQ_HEAD(queue, connection);
+
 struct control {
     struct daemon *daemon;
     struct endpoint endpoint;
@@ -28,11 +30,11 @@ struct control {
     size_t viewer_count;
     uint32_t accepted;
 
-    TAILQ_HEAD(, connection) queue;
+    struct queue queue;
+    struct queue viewer_queue; /* apart, so that no number of viewers keeps the owner waiting */
     struct connection *serving;
     ev_prepare turn;
     ev_idle awake; /* keeps the loop from sleeping */
-    bool stirred;  /* the tree has been given work in this turn */
 
     struct event_cache *event_cache;
 
@@ -45,7 +47,8 @@ struct control {
 /* A call that takes several turns. The connection's later requests wait for it. */
 struct job {
     struct pending pending;
-    struct buf text;
+    struct buf done; /* the answer so far */
+    struct buf rest; /* what is still to do */
     void (*resume)(struct job *job);
 };
 
@@ -57,8 +60,8 @@ struct connection {
     LIST_ENTRY(connection) link;
     TAILQ_ENTRY(connection) of_queue;
     ev_io reader;
-    ev_io writer; /* active while the client is not taking what we write */
-    bool queued;
+    ev_io writer;         /* active while the client is not taking what we write */
+    struct queue *queued; /* or NULL */
     bool readable;
     bool lingers;  /* it is in `hangups` */
     bool deaf;     /* nothing can be sent any more; requests that it has sent still run */

@@ -13,7 +13,7 @@
 
 enum { MAX_CLIENTS = 1024, MAX_VIEWERS = 128, ACCEPTS_PER_TURN = 16 };
 
-#define TURN_LENGTH (5 * MSEC)
+#define TURN_LENGTH (3 * MSEC)
 #define PAUSE_SECONDS 0.1
 #define DRAIN_SECONDS 1.0
 
@@ -125,32 +125,33 @@ void control_schedule(struct connection *connection)
 
     if (connection->queued)
         return;
-    connection->queued = true;
-    TAILQ_INSERT_TAIL(&control->queue, connection, of_queue);
+    connection->queued =
+        connection->access == ACCESS_FULL ? &control->queue : &control->viewer_queue;
+    TAILQ_INSERT_TAIL(connection->queued, connection, of_queue);
     ev_idle_start(control->daemon->loop, &control->awake);
 }
 
 /* Each client that was waiting gets one turn; those that time leaves out go first in the next. */
+static void serve(struct queue *queue)
+{
+    const struct connection *last = TAILQ_LAST(queue, queue);
+    nsec_t until = last ? clock_monotonic() + TURN_LENGTH : 0;
+
+    for (bool more = last; more;) {
+        more = TAILQ_FIRST(queue) != last;
+        connection_serve(TAILQ_FIRST(queue));
+        more = more && clock_monotonic() < until;
+    }
+}
+
 static void on_turn(struct ev_loop *loop, ev_prepare *watcher, int events)
 {
     struct control *control = CONTAINER_OF(watcher, struct control, turn);
-    size_t waiting = 0;
-    struct connection *connection;
 
     (void)events;
-    control->stirred = false;
-    TAILQ_FOREACH(connection, &control->queue, of_queue)
-        waiting++;
-
-    nsec_t until = waiting > 1 ? clock_monotonic() + TURN_LENGTH : NEVER;
-    while (waiting-- && (connection = TAILQ_FIRST(&control->queue))) {
-        connection_serve(connection);
-        if (waiting && clock_monotonic() > until)
-            break;
-    }
-    if (control->stirred)
-        ev_idle_start(loop, &control->awake);
-    else if (TAILQ_EMPTY(&control->queue))
+    serve(&control->queue);
+    serve(&control->viewer_queue);
+    if (TAILQ_EMPTY(&control->queue) && TAILQ_EMPTY(&control->viewer_queue))
         ev_idle_stop(loop, &control->awake);
 }
 
@@ -186,6 +187,7 @@ struct control *control_new(struct daemon *daemon, const char *path, struct buf 
     }
     control->daemon = daemon;
     TAILQ_INIT(&control->queue);
+    TAILQ_INIT(&control->viewer_queue);
     choose_instance(control);
     refill_spares(control);
     control_configure(control);

@@ -68,9 +68,8 @@ static enum fault event_of(const struct call *call, enum lifecycle *event, struc
     const char *names[LIFECYCLE_FAILED + 1] = { 0 };
     int index = 0;
 
-    for (enum lifecycle each = LIFECYCLE_STARTED; each <= LIFECYCLE_FAILED; each++) {
+    for (enum lifecycle each = LIFECYCLE_STARTED; each <= LIFECYCLE_FAILED; each++)
         names[each - LIFECYCLE_STARTED] = lifecycle_name(each);
-    }
     enum fault fault = call_keyword(call, "event", names, &index, why);
     *event = LIFECYCLE_STARTED + index;
     return fault;
@@ -94,7 +93,7 @@ enum fault method_publish(struct call *call, struct buf *why)
         return fault;
     if (published.owner && published.result == PUBLICATION_APPLIED) {
         act_on_node(unit_of(published.owner), event);
-        call_stir(call);
+        daemon_wake(call->daemon);
     }
     return answer_with(call, results[published.result]);
 }

@@ -103,50 +103,55 @@ static void answer(struct call *call, struct buf *text)
         call_answer_text(call, text->data, text->len);
 }
 
-/* The nodes that are still to come are kept by name, as any of them may go in the meantime. */
+/* Any of the nodes that are still to come may go in the meantime, so the job's `rest` holds their
+ * names, each with its NUL. */
 struct status_job {
     struct job job;
     bool usage;
-    struct buf names; /* each ends in a NUL */
-    size_t done;
+    size_t next;
 };
 
 static void cancel_job(struct pending *pending)
 {
-    struct status_job *status = (struct status_job *)pending;
+    struct job *job = (struct job *)pending;
 
     pending->call.connection->job = NULL;
-    buf_free(&status->job.text);
-    buf_free(&status->names);
+    buf_free(&job->done);
+    buf_free(&job->rest);
+}
+
+/* Ends the job if it is done, or has become too costly. */
+static void review_job(struct status_job *status)
+{
+    struct job *job = &status->job;
+    struct call *call = &job->pending.call;
+    AUTO_BUF struct buf why = { 0 };
+
+    job->done.failed |= job->rest.failed;
+    if (job->done.failed || status->next == job->rest.len)
+        answer(call, &job->done);
+    else if (connection_may_gather(call->connection, &why))
+        call_fail(call, FAULT_LIMIT, buf_str(&why), NULL);
+    else
+        return;
+    cancel_job(&job->pending);
+    pending_free(&job->pending);
 }
 
 static void resume_job(struct job *job)
 {
     struct status_job *status = (struct status_job *)job;
-    struct call *call = &job->pending.call;
     AUTO_ROW_WRITER struct row_writer writer = { .usage = status->usage };
-    AUTO_BUF struct buf why = { 0 };
-    enum fault fault = connection_may_gather(call->connection, &why);
-    size_t rows = fault ? 0 : rows_per_turn(status->usage);
 
-    for (; rows && status->done < status->names.len; rows--) {
-        const char *name = status->names.data + status->done;
-        const struct node *node = tree_find(call->daemon->tree, name);
+    for (size_t rows = rows_per_turn(status->usage); rows && status->next < job->rest.len; rows--) {
+        const char *name = job->rest.data + status->next;
+        const struct node *node = tree_find(job->pending.call.daemon->tree, name);
 
-        status->done += strlen(name) + 1;
+        status->next += strlen(name) + 1;
         if (node)
-            add_row(&writer, node, &job->text);
+            add_row(&writer, node, &job->done);
     }
-    job->text.failed |= status->names.failed;
-
-    if (fault)
-        call_fail(call, fault, buf_str(&why), NULL);
-    else if (job->text.failed || status->done == status->names.len)
-        answer(call, &job->text);
-    else
-        return;
-    cancel_job(&job->pending);
-    pending_free(&job->pending);
+    review_job(status);
 }
 
 enum fault method_status(struct call *call, struct buf *why)
@@ -175,11 +180,12 @@ enum fault method_status(struct call *call, struct buf *why)
     if (!status)
         return FAULT_LIMIT;
     for (; node; node = tree_next(top, node))
-        buf_add(&status->names, node_name(node), strlen(node_name(node)) + 1);
+        buf_add(&status->job.rest, node_name(node), strlen(node_name(node)) + 1);
     status->usage = writer.usage;
     status->job.resume = resume_job;
-    status->job.text = text;
+    status->job.done = text;
     text = (struct buf){ 0 };
     call->connection->job = &status->job;
+    review_job(status);
     return FAULT_NONE;
 }

@@ -54,7 +54,7 @@ static struct verb *verb_new(struct call *call, json_t *result, struct buf *why)
     if (verb) {
         verb->request.answer = on_answer;
         verb->result = json_incref(result);
-        call_stir(call);
+        daemon_wake(call->daemon);
     }
     return verb;
 }
@@ -272,7 +272,6 @@ enum fault method_shutdown(struct call *call, struct buf *why)
     if (index >= 0)
         call->daemon->action = actions[index];
     daemon_shutdown(call->daemon, false);
-    call_stir(call);
     call_answer(call, json_null());
     return FAULT_NONE;
 }

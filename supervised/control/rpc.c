@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+/* An id is kept for as long as its call lasts. */
+enum { LONGEST_ID = 1024 };
+
 struct batch {
     json_t *requests; /* NULL once all have been started */
     size_t next;
@@ -97,11 +100,6 @@ enum fault call_no_memory(struct buf *why)
     return buf_fail(why, FAULT_LIMIT, "out of memory");
 }
 
-void call_stir(struct call *call)
-{
-    call->connection->control->stirred = true;
-}
-
 static void release_batch(struct connection *connection, struct batch *batch)
 {
     if (--batch->holds)
@@ -155,7 +153,8 @@ void pending_free(struct pending *pending)
 
 static bool is_id(const json_t *id)
 {
-    return json_is_string(id) || json_is_number(id) || json_is_null(id);
+    return json_is_string(id) ? json_string_length(id) <= LONGEST_ID
+                              : json_is_number(id) || json_is_null(id);
 }
 
 /* What keeps a JSON value from being a request, or NULL. */
@@ -171,7 +170,7 @@ static const char *malformation(json_t *request, const json_t *id, const char *m
     if (!method)
         return "a request needs a `method`, as a string";
     if (id && !is_id(id))
-        return "`id` must be a string, a number or null";
+        return "`id` must be a number, null, or a string of at most 1024 bytes";
     if (params && !json_is_object(params) && !json_is_array(params) && !json_is_null(params))
         return "`params` must be an object or an array";
     /* Otherwise `"param": {"name": ...}` would act on everything. */
