@@ -241,7 +241,7 @@ static int add(struct listeners *listeners, const struct address *address, mode_
 
 static void release_first(struct listeners *listeners, const struct spec *child, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && listeners->table; i++) {
         struct listener *listener = find(listeners, child->listen[i]);
         if (listener && --listener->holds == 0) {
             HASH_DEL(listeners->table, listener);
