@@ -90,8 +90,8 @@ static void flush(struct link *link)
 
 static void send_as(struct link *link, json_int_t id, const char *method, json_t *params)
 {
-    json_t *request = json_pack("{ss sI ss so*}", "jsonrpc", "2.0", "id", id, "method", method,
-                                "params", params);
+    json_t *request =
+        json_pack("{ss sI ss so*}", "jsonrpc", "2.0", "id", id, "method", method, "params", params);
 
     json_append(&link->out, request);
     json_decref(request);

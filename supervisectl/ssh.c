@@ -29,8 +29,11 @@ static _Noreturn void run_ssh(const char *host, const char *socket)
     for (const char *at = socket; at && *at; at++)
         buf_printf(&path, "%02x", (unsigned char)*at);
 
-    const char *argv[] = { "/bin/sh", "-c", buf_str(&script), program, host, "supervisectl", "proxy",
-                           socket ? buf_str(&path) : NULL, NULL };
+    const char *argv[] = {
+        "/bin/sh", "-c",           buf_str(&script), program,
+        host,      "supervisectl", "proxy",          socket ? buf_str(&path) : NULL,
+        NULL
+    };
     /* The local shell is only there to split a SUPERVISED_SSH that has options. */
     bool has_options = strpbrk(program, " \t") && access(program, X_OK) < 0;
     const char **words = has_options ? argv : argv + 3;

@@ -26,10 +26,10 @@ static enum colour colour_of_word(const char *word, const json_t *record)
         const char *word;
         enum colour colour;
     } words[] = {
-        { "child-started", GREEN }, { "child-ready", GREEN },    { "running", GREEN },
-        { "completed", GREEN },     { "active", GREEN },         { "reconnected", GREEN },
-        { "gap", YELLOW },          { "suspending", YELLOW },    { "child-restarted", YELLOW },
-        { "failed", RED },          { "child-abandoned", RED },  { "daemon-restarted", YELLOW },
+        { "child-started", GREEN }, { "child-ready", GREEN },   { "running", GREEN },
+        { "completed", GREEN },     { "active", GREEN },        { "reconnected", GREEN },
+        { "gap", YELLOW },          { "suspending", YELLOW },   { "child-restarted", YELLOW },
+        { "failed", RED },          { "child-abandoned", RED }, { "daemon-restarted", YELLOW },
         { "gave-up", RED },         { "losing-locality", RED },
     };
 

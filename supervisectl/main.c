@@ -1,0 +1,59 @@
+#include "common/clock.h"
+#include "supervisectl/commands.h"
+#include "supervisectl/view.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+/* Otherwise the socket could become stdout. Opened for reading, these still fail a write. */
+static void fill_closed_streams(void)
+{
+    struct pollfd streams[] = { { .fd = 0 }, { .fd = 1 }, { .fd = 2 } };
+
+    poll(streams, COUNT_OF(streams), 0);
+    for (size_t i = 0; i < COUNT_OF(streams); i++)
+        if (streams[i].revents & POLLNVAL && open("/dev/null", O_RDONLY) < 0)
+            _exit(EXIT_REFUSED);
+}
+
+static int report_usage(const struct command *command, const char *cause)
+{
+    AUTO_BUF struct buf synopsis = { 0 };
+
+    view_complain(NULL, "%s", cause);
+    if (command) {
+        help_add_synopsis(&synopsis, command);
+        fprintf(stderr, "Usage: supervisectl %s\n", buf_str(&synopsis));
+    } else {
+        fputs("`supervisectl --help` lists the commands and options.\n", stderr);
+    }
+    return EXIT_USAGE;
+}
+
+static int print_version(void)
+{
+    AUTO_BUF struct buf out = { 0 };
+
+    buf_puts(&out, "supervisectl " VERSION "\n");
+    return view_print(&out) ? EXIT_OK : EXIT_REFUSED;
+}
+
+int main(int argc, char **argv)
+{
+    __attribute__((cleanup(request_free))) struct request request = { 0 };
+    AUTO_BUF struct buf why = { 0 };
+
+    fill_closed_streams();
+    /* Left alone, jansson would open /dev/urandom. Every key that it hashes is the daemon's. */
+    json_object_seed((size_t)clock_monotonic());
+
+    if (request_parse(&request, argc, argv, &why) < 0)
+        return report_usage(request.command, buf_str(&why));
+    if (request_has(&request, PARAM_HELP))
+        return help_print(request.command);
+    if (request_has(&request, PARAM_VERSION))
+        return print_version();
+    return request.command->run(&request);
+}

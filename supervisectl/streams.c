@@ -1,0 +1,273 @@
+/* The commands that print a stream, and take it up again when a remote link is lost. */
+#include "supervisectl/commands.h"
+#include "supervisectl/session.h"
+#include "supervisectl/view.h"
+
+#include <string.h>
+
+#define BEYOND_ALL ((json_int_t)1 << 52) /* for a seq or a number of lines */
+
+/* What has been printed from one run of one daemon. */
+struct position {
+    bool begun;                     /* a subscription was answered */
+    json_int_t seq;                 /* of the last event or lifecycle record */
+    char time[CLOCK_STAMP_LEN + 1]; /* of the last record, or "" */
+    size_t at_that_time;            /* log lines, as one read gives them all one time */
+    size_t repeats;                 /* of those, the ones that are yet to come again */
+    bool catching_up;               /* what comes may have been printed before */
+};
+
+struct stream {
+    void (*view)(struct buf *out, const json_t *record, bool colour);
+    /* Changes the params of a subscription that replaces another. */
+    void (*resume)(const struct position *position, json_t *arguments);
+    /* Moves past a record. Returns false if it has been printed before. */
+    bool (*advance)(struct position *position, const json_t *record);
+};
+
+struct follower {
+    json_t *instance; /* of the remote daemon */
+    bool restarted;   /* the command line's --since or -n was meant for an earlier one */
+    json_int_t subscription;
+    struct position position;
+};
+
+static void keep_time(struct position *position, const json_t *record)
+{
+    *stpncpy(position->time, view_string(record, "time"), CLOCK_STAMP_LEN) = '\0';
+}
+
+static void resume_events(const struct position *position, json_t *arguments)
+{
+    if (position->seq)
+        json_object_set_new(arguments, "since", json_integer(position->seq));
+}
+
+static bool advance_events(struct position *position, const json_t *event)
+{
+    if (view_is(event, "type", "gap"))
+        position->seq += position->seq ? view_integer(event, "missed") : 0;
+    else
+        position->seq = view_integer(event, "seq");
+    return true;
+}
+
+/* Lines have no numbers, so all that is retained is fetched, and told apart by its time. */
+static void resume_logs(const struct position *position, json_t *arguments)
+{
+    (void)position;
+    json_object_set_new(arguments, "lines", json_integer(BEYOND_ALL));
+}
+
+static bool advance_logs(struct position *position, const json_t *line)
+{
+    int order = strcmp(view_string(line, "time"), position->time);
+
+    if (view_is(line, "type", "gap"))
+        return true;
+    if (position->catching_up && order < 0)
+        return false;
+    if (order == 0 && position->repeats) {
+        position->repeats--;
+        return false;
+    }
+    position->catching_up = false;
+    position->repeats = 0;
+    position->at_that_time = order ? 1 : position->at_that_time + 1;
+    keep_time(position, line);
+    return true;
+}
+
+/* A new observer is first given the current record. */
+static bool advance_lifecycle(struct position *position, const json_t *record)
+{
+    bool known = position->seq == view_integer(record, "seq") &&
+                 view_is(record, "time", position->time) && position->catching_up;
+
+    position->catching_up = false;
+    position->seq = view_integer(record, "seq");
+    keep_time(position, record);
+    return !known;
+}
+
+static const struct stream *stream_of(const struct peer *peer)
+{
+    return peer->session->script->context;
+}
+
+static void print(struct peer *peer, json_t *record)
+{
+    struct session *session = peer->session;
+
+    if (session->request->options.json) {
+        peer_print_json(peer, record);
+        return;
+    }
+    peer_mark(peer, record);
+    if (json_object_get(record, "type")) {
+        view_event(&session->out, record, session->colour);
+    } else {
+        if (request_has(session->request, PARAM_TIMESTAMPS))
+            view_time(&session->out, record, session->colour);
+        stream_of(peer)->view(&session->out, record, session->colour);
+    }
+    buf_putc(&session->out, '\n');
+}
+
+/* Says in the stream itself what has become of its link. */
+static void print_link(struct peer *peer, const char *type, const char *detail)
+{
+    const struct follower *follower = peer->state;
+    char now[CLOCK_STAMP_LEN + 1];
+
+    clock_stamp(clock_wall(), now);
+    json_auto_t *record =
+        json_pack("{ss ss so sO*}", "time", now, "type", type, "detail",
+                  json_text(detail, strlen(detail)), "instance", follower->instance);
+    /* Whoever follows a target's `event` must learn that it is out of sight. */
+    if (stream_of(peer)->view == view_lifecycle && strcmp(type, "losing-locality") == 0) {
+        json_object_set(record, "name", json_object_get(peer->session->request->params, "name"));
+        json_object_set_new(record, "event", json_string(type));
+    }
+    print(peer, record);
+}
+
+static void on_outage(struct peer *peer, const char *cause)
+{
+    print_link(peer, "losing-locality", cause);
+}
+
+static void on_notice(struct peer *peer, const char *method, json_t *record)
+{
+    struct follower *follower = peer->state;
+    const struct stream *stream = stream_of(peer);
+
+    if (view_integer(record, "subscription") != follower->subscription)
+        return;
+    json_object_del(record, "subscription");
+    if (strcmp(method, "end") != 0) {
+        if (!stream->advance || stream->advance(&follower->position, record))
+            print(peer, record);
+    } else if (view_is(record, "reason", "overrun")) {
+        peer_complain(peer, "the stream was ended, as it was read too slowly");
+        peer_fail(peer, EXIT_REFUSED);
+        peer->listening = false;
+    } else if (view_is(record, "reason", "shutdown") && peer_can_resume(peer)) {
+        peer_lose(peer, "the daemon has shut down");
+    } else {
+        peer->listening = false;
+    }
+}
+
+static void on_subscribed(struct peer *peer, const struct answer *answer)
+{
+    struct follower *follower = peer->state;
+    struct position *position = &follower->position;
+
+    if (peer_refused(peer, answer))
+        return;
+    peer->listening = true;
+    follower->subscription = view_integer(answer->result, "subscription");
+    position->catching_up = position->begun;
+    position->repeats = position->at_that_time;
+    /* With -n 0 there is no line to go by, and the other host's clock is taken to be ours. */
+    if (!position->begun && !follower->restarted &&
+        request_has(peer->session->request, PARAM_LINES) &&
+        !view_integer(peer->session->request->params, "lines"))
+        clock_stamp(clock_wall(), position->time);
+    position->begun = true;
+}
+
+static void subscribe(struct peer *peer)
+{
+    const struct request *request = peer->session->request;
+    const struct follower *follower = peer->state;
+    json_t *arguments = json_copy(request->params);
+
+    if (follower->restarted)
+        json_object_del(arguments, "since");
+    if ((follower->position.begun || follower->restarted) && stream_of(peer)->resume)
+        stream_of(peer)->resume(&follower->position, arguments);
+    peer_call(peer, request->command->name, arguments, on_subscribed);
+}
+
+static void on_instance(struct peer *peer, const struct answer *answer)
+{
+    struct follower *follower = peer->state;
+    json_t *instance = json_object_get(answer->result, "instance");
+    bool restarted = follower->instance && !json_equal(follower->instance, instance);
+
+    if (peer_refused(peer, answer))
+        return;
+    json_decref(follower->instance);
+    follower->instance = json_incref(instance);
+    if (restarted) {
+        follower->restarted = true;
+        follower->position = (struct position){ 0 };
+        print_link(peer, "daemon-restarted", "this is a new daemon, whose records begin afresh");
+    } else if (peer->in_outage) {
+        print_link(peer, "reconnected", "the stream goes on");
+    }
+    peer->in_outage = false;
+    subscribe(peer);
+}
+
+/* Where to resume depends on which daemon it is, and an empty stream is the cheapest way to ask. */
+static void begin(struct peer *peer)
+{
+    ((struct follower *)peer->state)->subscription = 0;
+    if (peer_can_resume(peer))
+        peer_call(peer, "events", json_pack("{sb sI}", "follow", false, "since", BEYOND_ALL),
+                  on_instance);
+    else
+        subscribe(peer);
+}
+
+static void finish(struct session *session)
+{
+    for (size_t i = 0; i < session->peer_count; i++)
+        json_decref(((struct follower *)session->peers[i].state)->instance);
+}
+
+static int run_stream(const struct request *request, const struct stream *stream, bool follows)
+{
+    const struct script script = {
+        .state_size = sizeof(struct follower),
+        .begin = begin,
+        .notice = on_notice,
+        .outage = follows ? on_outage : NULL,
+        .finish = finish,
+        .context = stream,
+    };
+
+    return session_run(request, &script);
+}
+
+int events_run(const struct request *request)
+{
+    static const struct stream stream = { view_event, resume_events, advance_events };
+
+    return run_stream(request, &stream, !request_has(request, PARAM_NO_FOLLOW));
+}
+
+int logs_run(const struct request *request)
+{
+    static const struct stream stream = { view_log, resume_logs, advance_logs };
+
+    return run_stream(request, &stream, request_has(request, PARAM_FOLLOW));
+}
+
+int observe_run(const struct request *request)
+{
+    static const struct stream stream = { view_lifecycle, .advance = advance_lifecycle };
+
+    return run_stream(request, &stream, true);
+}
+
+/* Nothing says which targets went away during an outage, so all that are left are told again. */
+int activity_run(const struct request *request)
+{
+    static const struct stream stream = { .view = view_activity };
+
+    return run_stream(request, &stream, true);
+}

@@ -1,0 +1,126 @@
+#include "supervisectl/table.h"
+
+#include "supervisectl/view.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+enum { GUTTER = 2 };
+
+struct cell {
+    size_t end;
+    size_t width;
+    enum colour colour;
+};
+
+static const char *const headings[COLUMNS] = {
+    "HOST", "NAME", "STATE", "PID", "SINCE", "ATTEMPTS", "DETAIL",
+};
+
+/* Makes a cell of the text that has been added since `start`. Returns where the next begins. */
+static size_t end_cell(struct table *table, enum column column, size_t start, enum colour colour)
+{
+    struct cell cell = { .end = table->text.len, .colour = table->colour ? colour : PLAIN };
+
+    if (cell.end > start)
+        cell.width = view_width(table->text.data + start, cell.end - start);
+    table->widths[column] = MAX(table->widths[column], cell.width);
+    buf_add(&table->cells, &cell, sizeof cell);
+    return cell.end;
+}
+
+static void add_heading(struct table *table, bool hosts)
+{
+    size_t at = table->text.len;
+
+    for (enum column column = 0; column < COLUMNS; column++) {
+        buf_puts(&table->text, column != COLUMN_HOST || hosts ? headings[column] : "");
+        at = end_cell(table, column, at, FAINT);
+    }
+    table->has_heading = true;
+}
+
+static void add_row(struct table *table, const char *host, const json_t *row, struct branch branch)
+{
+    struct buf *text = &table->text;
+    json_int_t pid = view_integer(row, "pid");
+    json_int_t attempts = view_integer(row, "attempts");
+    enum colour state = view_state_colour(row);
+    size_t at = text->len;
+
+    buf_puts(text, host ?: "");
+    at = end_cell(table, COLUMN_HOST, at, PLAIN);
+    branch_draw(text, branch, table->style);
+    view_text(text, view_string(row, "name"), PLAIN);
+    at = end_cell(table, COLUMN_NAME, at, PLAIN);
+    view_text(text, view_string(row, "state"), PLAIN);
+    at = end_cell(table, COLUMN_STATE, at, state);
+    if (pid)
+        buf_printf(text, "%lld", pid);
+    else
+        buf_putc(text, '-');
+    at = end_cell(table, COLUMN_PID, at, pid ? PLAIN : FAINT);
+    view_age(text, view_integer(row, "age_ms"));
+    at = end_cell(table, COLUMN_SINCE, at, PLAIN);
+    buf_printf(text, "%lld", attempts);
+    at = end_cell(table, COLUMN_ATTEMPTS, at, attempts ? YELLOW : FAINT);
+    view_row_detail(text, row);
+    end_cell(table, COLUMN_DETAIL, at, state == GREEN ? FAINT : PLAIN);
+}
+
+void table_add(struct table *table, const char *host, const json_t *nodes)
+{
+    AUTO_FREE struct branch *branches = branches_of(nodes);
+
+    table->cells.failed |= !branches;
+    if (!table->has_heading)
+        add_heading(table, host != NULL);
+    for (size_t i = 0; branches && i < json_array_size(nodes); i++)
+        add_row(table, host, json_array_get(nodes, i), branches[i]);
+}
+
+static void add_blanks(struct buf *out, size_t count)
+{
+    char *room = buf_reserve(out, count);
+
+    if (room) {
+        memset(room, ' ', count);
+        out->len += count;
+    }
+}
+
+void table_render(struct table *table, struct buf *out)
+{
+    const struct cell *cells = (const struct cell *)table->cells.data;
+    size_t start = 0;
+    size_t blanks = 0; /* owed to the next cell that has text, so that no line ends in any */
+
+    out->failed |= table->cells.failed || table->text.failed;
+    for (size_t i = 0; !out->failed && i < table->cells.len / sizeof *cells; i++) {
+        const struct cell *cell = &cells[i];
+        enum column column = i % COLUMNS;
+        size_t spare = table->widths[column] - cell->width;
+        bool is_number = column >= COLUMN_PID && column <= COLUMN_ATTEMPTS;
+
+        if (cell->end > start) {
+            add_blanks(out, is_number ? blanks + spare : blanks);
+            view_begin_colour(out, cell->colour);
+            buf_add(out, table->text.data + start, cell->end - start);
+            view_end_colour(out, cell->colour);
+            blanks = is_number ? GUTTER : spare + GUTTER;
+        }
+        if (column == COLUMN_DETAIL) {
+            buf_putc(out, '\n');
+            blanks = 0;
+        }
+        start = cell->end;
+    }
+    buf_clear(&table->text);
+    buf_clear(&table->cells);
+}
+
+void table_free(struct table *table)
+{
+    buf_free(&table->text);
+    buf_free(&table->cells);
+}
