@@ -35,10 +35,10 @@ static void offer_options(struct buf *out, const char *prefix, const struct comm
     AUTO_BUF struct buf word = { 0 };
 
     for (enum param_id id = 0; id < PARAM_END; id++) {
-        if (allowed & PARAM_BIT(id) && params[id].help) {
+        if (allowed & PARAM_BIT(id) && param_table[id].help) {
             buf_clear(&word);
-            buf_printf(&word, "--%s", params[id].option);
-            offer(out, prefix, buf_str(&word), params[id].help);
+            buf_printf(&word, "--%s", param_table[id].option);
+            offer(out, prefix, buf_str(&word), param_table[id].help);
         }
     }
 }
@@ -114,6 +114,6 @@ int complete_run(const struct request *request)
             &line, &(struct script){ .begin = ask_for_nodes, .alarm = give_up, .context = word });
     if (wanted == PARAM_COMMAND)
         offer_commands(&out, word);
-    offer_choices(&out, word, params[wanted].choices);
+    offer_choices(&out, word, param_table[wanted].choices);
     return view_print(&out) ? EXIT_OK : EXIT_REFUSED;
 }

@@ -22,14 +22,15 @@ static void add_operands(struct buf *out, const struct command *command)
     buf_puts(out, command->name);
     for (size_t i = 0; i < MOST_OPERANDS && command->operands[i]; i++)
         buf_printf(out, i < command->required ? " %s%s" : " [%s%s]",
-                   params[command->operands[i]].value, command->traits & TAKES_NAMES ? "..." : "");
+                   param_table[command->operands[i]].value,
+                   command->traits & TAKES_NAMES ? "..." : "");
 }
 
 void help_add_synopsis(struct buf *out, const struct command *command)
 {
     add_operands(out, command);
     for (enum param_id id = 0; id < PARAM_END; id++) {
-        const struct param *param = &params[id];
+        const struct param *param = &param_table[id];
 
         if (!(command->options & PARAM_BIT(id)) || !param->help)
             continue;
@@ -56,7 +57,7 @@ static void add_options(struct buf *out, uint32_t options)
     const char *heading = "\nOptions:\n";
 
     for (enum param_id id = 0; id < PARAM_END; id++) {
-        const struct param *param = &params[id];
+        const struct param *param = &param_table[id];
 
         if (!(options & PARAM_BIT(id)) || !param->help)
             continue;

@@ -52,7 +52,7 @@ static json_t *parse_off(const char *text, struct buf *why)
 }
 
 /* clang-format off */
-const struct param params[PARAM_END] = {
+const struct param param_table[PARAM_END] = {
     [PARAM_NAME] = { .value = "NAME", .key = "name", .parse = parse_text },
     [PARAM_EVENT] = { .value = "EVENT", .key = "event", .parse = parse_text,
         .choices = "started running suspending losing-locality completed failed" },

@@ -34,7 +34,7 @@ static int start_parser(struct parser *parser)
     char *letter = stpcpy(parser->letters, "-:");
 
     for (enum param_id id = 0; id < PARAM_END; id++) {
-        const struct param *param = &params[id];
+        const struct param *param = &param_table[id];
 
         if (param->option)
             *option++ =
@@ -57,7 +57,7 @@ static int start_parser(struct parser *parser)
 static enum param_id param_of(int found)
 {
     for (enum param_id id = 0; id < PARAM_END; id++)
-        if (found && (found == params[id].letter || found == FIRST_LONG + (int)id))
+        if (found && (found == param_table[id].letter || found == FIRST_LONG + (int)id))
             return id;
     return PARAM_NONE;
 }
@@ -78,7 +78,7 @@ static int check_choice(const struct param *param, const char *text, struct buf 
 
 static int set_param(struct request *request, enum param_id id, const char *text, struct buf *why)
 {
-    const struct param *param = &params[id];
+    const struct param *param = &param_table[id];
     AUTO_BUF struct buf cause = { 0 };
 
     if (!param->key)
@@ -158,7 +158,7 @@ static int take_unknown(struct parser *parser)
 
     if (optopt >= FIRST_LONG)
         return buf_fail(parser->why, -EINVAL, "--%s takes no value",
-                        params[param_of(optopt)].option);
+                        param_table[param_of(optopt)].option);
     if (optopt)
         return buf_fail(parser->why, -EINVAL, "unknown option -%c", optopt);
     if (command && command->traits & TAKES_SPEC)
@@ -168,8 +168,8 @@ static int take_unknown(struct parser *parser)
     struct suggestion suggestion = { .word = option ?: "" };
     uint32_t allowed = GLOBAL_PARAMS | (command ? command->options : 0);
     for (enum param_id id = 0; id < PARAM_END; id++)
-        if (allowed & PARAM_BIT(id) && params[id].help)
-            text_suggest(&suggestion, params[id].option);
+        if (allowed & PARAM_BIT(id) && param_table[id].help)
+            text_suggest(&suggestion, param_table[id].option);
     buf_printf(parser->why, "unknown option --%s", suggestion.word);
     if (suggestion.best)
         buf_printf(parser->why, "; did you mean --%s?", suggestion.best);
@@ -226,8 +226,8 @@ static int take_next(struct parser *parser)
         error = take_unknown(parser);
     } else if (found == ':') {
         parser->lacking = param_of(optopt);
-        error =
-            buf_fail(parser->why, -EINVAL, "--%s needs a value", params[parser->lacking].option);
+        error = buf_fail(parser->why, -EINVAL, "--%s needs a value",
+                         param_table[parser->lacking].option);
     } else {
         error = take_option(parser->request, param_of(found), optarg, parser->why);
     }
@@ -246,7 +246,7 @@ static int check_options(const struct request *request, struct buf *why)
     for (enum param_id id = 0; id < PARAM_END; id++)
         if (request->given & ~allowed & PARAM_BIT(id))
             return buf_fail(why, -EINVAL, "`%s` does not take --%s", command->name,
-                            params[id].option);
+                            param_table[id].option);
     return 0;
 }
 
@@ -289,7 +289,7 @@ static int bind_operands(struct request *request, struct buf *why)
 
     if (request->operand_count < command->required)
         return buf_fail(why, -EINVAL, "%s is missing",
-                        params[command->operands[request->operand_count]].value);
+                        param_table[command->operands[request->operand_count]].value);
     /* Backwards, so that the first of several names is the one that stays. */
     for (size_t i = request->operand_count; i-- > 0;) {
         size_t place = command->traits & TAKES_NAMES ? 0 : i;

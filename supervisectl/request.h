@@ -52,7 +52,7 @@ struct param {
     const char *choices; /* words between blanks: all that it takes, or for a signal the usual */
 };
 
-extern const struct param params[PARAM_END];
+extern const struct param param_table[PARAM_END];
 
 struct request {
     struct options options;
