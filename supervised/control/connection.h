@@ -6,7 +6,7 @@
 
 #include "common/frame.h"
 #include "control/access.h"
-#include "control/endpoint.h"
+#include "control/socket_file.h"
 #include "control/subscription.h"
 #include "daemon.h"
 
@@ -16,7 +16,7 @@ TAILQ_HEAD(queue, connection);
 
 struct control {
     struct daemon *daemon;
-    struct endpoint endpoint;
+    struct socket_file socket;
     char instance[INSTANCE_LENGTH + 1];
 
     ev_io acceptor;

@@ -20,7 +20,7 @@ enum { MAX_CLIENTS = 1024, MAX_VIEWERS = 128, ACCEPTS_PER_TURN = 16 };
 static void refill_spares(struct control *control)
 {
     while (control->spare_count < SPARE_DESCRIPTORS) {
-        int fd = fcntl(control->endpoint.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        int fd = fcntl(control->socket.fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 
         if (fd < 0)
             return;
@@ -57,7 +57,7 @@ static void admit(struct control *control, int fd, bool took_spare)
 
 static int accept_client(const struct control *control)
 {
-    int fd = accept4(control->endpoint.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(control->socket.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     return fd < 0 ? -errno : fd;
 }
@@ -180,8 +180,8 @@ struct control *control_new(struct daemon *daemon, const char *path, struct buf 
         buf_puts(why, "out of memory");
         return NULL;
     }
-    if (endpoint_open(&control->endpoint, path, why) < 0) {
-        endpoint_close(&control->endpoint);
+    if (socket_file_open(&control->socket, path, why) < 0) {
+        socket_file_close(&control->socket);
         free(control);
         return NULL;
     }
@@ -192,7 +192,7 @@ struct control *control_new(struct daemon *daemon, const char *path, struct buf 
     refill_spares(control);
     control_configure(control);
 
-    ev_io_init(&control->acceptor, on_acceptable, control->endpoint.fd, EV_READ);
+    ev_io_init(&control->acceptor, on_acceptable, control->socket.fd, EV_READ);
     ev_timer_init(&control->pause, on_pause_over, 0, PAUSE_SECONDS);
     ev_timer_init(&control->drain_bound, on_drain_bound, DRAIN_SECONDS, 0);
     ev_idle_init(&control->awake, on_awake);
@@ -205,7 +205,7 @@ struct control *control_new(struct daemon *daemon, const char *path, struct buf 
 
 const char *control_path(const struct control *control)
 {
-    return control->endpoint.path;
+    return control->socket.path;
 }
 
 static void for_each_client(struct control *control, void (*visit)(struct connection *))
@@ -224,7 +224,7 @@ static void review_access(struct connection *connection)
 
 void control_configure(struct control *control)
 {
-    endpoint_share(&control->endpoint, access_is_shared(&control->daemon->config));
+    socket_file_share(&control->socket, access_is_shared(&control->daemon->config));
     for_each_client(control, review_access);
 }
 
@@ -271,6 +271,6 @@ void control_free(struct control *control)
     hangups_close(control);
     while (control->spare_count)
         close(control->spares[--control->spare_count]);
-    endpoint_close(&control->endpoint);
+    socket_file_close(&control->socket);
     free(control);
 }

@@ -3,7 +3,7 @@
 
 #include "common/buf.h"
 
-struct endpoint {
+struct socket_file {
     char *path; /* absolute */
     char *lock_path;
     int fd;
@@ -14,10 +14,10 @@ struct endpoint {
 };
 
 /* Listens at `path`, or at the default for NULL, for the owner alone. Returns 0 or -errno; the
- * endpoint must be closed either way. */
-int endpoint_open(struct endpoint *endpoint, const char *path, struct buf *why);
+ * file must be closed either way. */
+int socket_file_open(struct socket_file *file, const char *path, struct buf *why);
 
 /* Sets whether the file modes let other users connect. */
-void endpoint_share(struct endpoint *endpoint, bool shared);
+void socket_file_share(struct socket_file *file, bool shared);
 
-void endpoint_close(struct endpoint *endpoint);
+void socket_file_close(struct socket_file *file);

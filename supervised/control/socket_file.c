@@ -1,4 +1,4 @@
-#include "control/endpoint.h"
+#include "control/socket_file.h"
 
 #include "common/socket_path.h"
 #include "log.h"
@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int choose_path(struct endpoint *endpoint, const char *given, struct buf *why)
+static int choose_path(struct socket_file *file, const char *given, struct buf *why)
 {
     AUTO_BUF struct buf path = { 0 };
     AUTO_BUF struct buf causes = { 0 };
@@ -35,11 +35,11 @@ static int choose_path(struct endpoint *endpoint, const char *given, struct buf 
         buf_printf(&path, "%s/%s", here[1] ? here : "", given);
     }
 
-    endpoint->path = buf_take(&path);
-    if (endpoint->path)
-        buf_printf(&path, "%s.lock", endpoint->path);
-    endpoint->lock_path = endpoint->path ? buf_take(&path) : NULL;
-    return endpoint->lock_path ? 0 : buf_fail(why, -ENOMEM, "out of memory");
+    file->path = buf_take(&path);
+    if (file->path)
+        buf_printf(&path, "%s.lock", file->path);
+    file->lock_path = file->path ? buf_take(&path) : NULL;
+    return file->lock_path ? 0 : buf_fail(why, -ENOMEM, "out of memory");
 }
 
 /* Makes the folders above a path, as far as it can. */
@@ -80,21 +80,21 @@ static bool is_file_at(int fd, const char *path)
            held.st_ino == named.st_ino;
 }
 
-static int take_lock(struct endpoint *endpoint, struct buf *why)
+static int take_lock(struct socket_file *file, struct buf *why)
 {
     enum { ATTEMPTS = 10 };
     int error = -ESTALE;
 
     /* A daemon removes its lock file as it leaves, perhaps between our open and our flock. */
     for (int attempt = 0; attempt < ATTEMPTS && error == -ESTALE; attempt++) {
-        int fd = open_lock(endpoint->lock_path);
+        int fd = open_lock(file->lock_path);
 
         if (fd < 0)
-            return buf_fail(why, fd, "cannot create %s: %s", endpoint->lock_path, strerror(-fd));
+            return buf_fail(why, fd, "cannot create %s: %s", file->lock_path, strerror(-fd));
         if (flock(fd, LOCK_EX | LOCK_NB) < 0) {
             error = -errno;
-        } else if (is_file_at(fd, endpoint->lock_path)) {
-            endpoint->lock = fd;
+        } else if (is_file_at(fd, file->lock_path)) {
+            file->lock = fd;
             return 0;
         }
         close(fd);
@@ -102,8 +102,8 @@ static int take_lock(struct endpoint *endpoint, struct buf *why)
     if (error == -EWOULDBLOCK)
         return buf_fail(why, -EADDRINUSE,
                         "another daemon is already running on %s (name another socket with -s)",
-                        endpoint->path);
-    return buf_fail(why, error, "cannot lock %s: %s", endpoint->lock_path, strerror(-error));
+                        file->path);
+    return buf_fail(why, error, "cannot lock %s: %s", file->lock_path, strerror(-error));
 }
 
 static int new_socket(void)
@@ -132,19 +132,19 @@ static int clear_leftover(const char *path, struct buf *why)
     return error ? buf_fail(why, error, "cannot replace %s: %s", path, strerror(-error)) : 0;
 }
 
-static int start_listening(struct endpoint *endpoint)
+static int start_listening(struct socket_file *file)
 {
-    endpoint->fd = new_socket();
-    if (endpoint->fd < 0)
+    file->fd = new_socket();
+    if (file->fd < 0)
         return -errno;
 
     mode_t mask = umask(0177);
-    int error = socket_path_bind(endpoint->fd, endpoint->path);
+    int error = socket_path_bind(file->fd, file->path);
     umask(mask);
     if (error)
         return error;
-    endpoint->bound = true;
-    return listen(endpoint->fd, SOMAXCONN) < 0 ? -errno : 0;
+    file->bound = true;
+    return listen(file->fd, SOMAXCONN) < 0 ? -errno : 0;
 }
 
 static void set_mode(const char *path, mode_t type, mode_t mode)
@@ -160,57 +160,57 @@ static void set_mode(const char *path, mode_t type, mode_t mode)
         log_message("cannot set the mode of %s: %s", path, strerror(errno));
 }
 
-static void set_folder_mode(struct endpoint *endpoint)
+static void set_folder_mode(struct socket_file *file)
 {
-    if (!endpoint->is_default)
+    if (!file->is_default)
         return;
 
-    char *slash = strrchr(endpoint->path, '/');
+    char *slash = strrchr(file->path, '/');
     *slash = '\0';
-    set_mode(endpoint->path, S_IFDIR, endpoint->shared ? 0711 : 0700);
+    set_mode(file->path, S_IFDIR, file->shared ? 0711 : 0700);
     *slash = '/';
 }
 
-int endpoint_open(struct endpoint *endpoint, const char *path, struct buf *why)
+int socket_file_open(struct socket_file *file, const char *path, struct buf *why)
 {
-    *endpoint = (struct endpoint){ .fd = -1, .lock = -1, .is_default = !path };
+    *file = (struct socket_file){ .fd = -1, .lock = -1, .is_default = !path };
 
-    int error = choose_path(endpoint, path, why);
+    int error = choose_path(file, path, why);
     if (!error)
-        error = take_lock(endpoint, why);
+        error = take_lock(file, why);
     if (!error)
-        error = clear_leftover(endpoint->path, why);
+        error = clear_leftover(file->path, why);
     if (error)
         return error;
-    error = start_listening(endpoint);
+    error = start_listening(file);
     if (error)
-        return buf_fail(why, error, "cannot listen on %s: %s", endpoint->path, strerror(-error));
-    set_folder_mode(endpoint);
+        return buf_fail(why, error, "cannot listen on %s: %s", file->path, strerror(-error));
+    set_folder_mode(file);
     return 0;
 }
 
 /* A mode can name only one group and there are two, so credentials decide who stays. */
-void endpoint_share(struct endpoint *endpoint, bool shared)
+void socket_file_share(struct socket_file *file, bool shared)
 {
-    if (endpoint->shared == shared)
+    if (file->shared == shared)
         return;
-    endpoint->shared = shared;
-    set_mode(endpoint->path, S_IFSOCK, shared ? 0666 : 0600);
-    set_folder_mode(endpoint);
+    file->shared = shared;
+    set_mode(file->path, S_IFSOCK, shared ? 0666 : 0600);
+    set_folder_mode(file);
 }
 
-void endpoint_close(struct endpoint *endpoint)
+void socket_file_close(struct socket_file *file)
 {
     /* If somebody has removed our files, those at these paths are another daemon's. */
-    if (endpoint->lock >= 0 && is_file_at(endpoint->lock, endpoint->lock_path)) {
-        if (endpoint->bound)
-            unlink(endpoint->path);
-        unlink(endpoint->lock_path);
+    if (file->lock >= 0 && is_file_at(file->lock, file->lock_path)) {
+        if (file->bound)
+            unlink(file->path);
+        unlink(file->lock_path);
     }
-    if (endpoint->fd >= 0)
-        close(endpoint->fd);
-    if (endpoint->lock >= 0)
-        close(endpoint->lock);
-    free(endpoint->path);
-    free(endpoint->lock_path);
+    if (file->fd >= 0)
+        close(file->fd);
+    if (file->lock >= 0)
+        close(file->lock);
+    free(file->path);
+    free(file->lock_path);
 }
