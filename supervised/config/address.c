@@ -9,6 +9,8 @@
 #include <errno.h>
 #include <string.h>
 
+enum { LONGEST_SOCKET_PATH = 107 };
+
 const char *address_after(const char *text, const char *word)
 {
     size_t size = strlen(word);
@@ -86,6 +88,9 @@ static int parse_socket(const char *text, const char *folder, const char *host,
         address->family = AF_UNIX;
         buf_puts(canonical, "unix ");
         path_resolve(canonical, folder, path);
+        if (canonical->len - strlen("unix ") > LONGEST_SOCKET_PATH)
+            return buf_fail(why, -ENAMETOOLONG, "a socket's whole path may have at most %d bytes",
+                            LONGEST_SOCKET_PATH);
         return 0;
     }
     if (endpoint == text && strpbrk(text, " \t/"))

@@ -25,8 +25,8 @@ static char *after_name(const char *text)
     return size && *sign == '=' ? sign + 1 : NULL;
 }
 
-static int assign(const char *name, const char *value, enum escapes escapes,
-                  const struct assigner *assigner, struct buf *why)
+static int assign(const char *name, const char *value, const struct assigner *assigner,
+                  struct buf *why)
 {
     const struct variables *variables = assigner->variables.find ? &assigner->variables : NULL;
     AUTO_BUF struct buf entry = { 0 };
@@ -35,7 +35,7 @@ static int assign(const char *name, const char *value, enum escapes escapes,
 
     buf_add(&entry, name, size);
     buf_putc(&entry, '=');
-    int error = words_value(value, escapes, variables, &entry, &cause);
+    int error = words_value(value, variables, &entry, &cause);
     if (error)
         return buf_fail(why, error, "in the value of %.*s, %s", (int)size, name, buf_str(&cause));
     return assigner->assign ? assigner->assign(assigner->context, buf_str(&entry), size, why) : 0;
@@ -72,14 +72,14 @@ int dotenv_assign(const char *text, const struct assigner *assigner, struct buf 
         buf_puts(&quoted, value);
         if (quoted.failed)
             return buf_fail(why, -ENOMEM, "out of memory");
-        return assign(name, buf_str(&quoted), ESCAPES_SHELL, assigner, why);
+        return assign(name, buf_str(&quoted), assigner, why);
     }
     value = file_skip_blanks(value);
     if (holds_second_variable(value))
         return buf_fail(why, -EINVAL,
                         "this looks like several variables; give each its own `env` line, or put "
                         "the one value in quotes");
-    return assign(name, value, ESCAPES_SHELL, assigner, why);
+    return assign(name, value, assigner, why);
 }
 
 /* Where a value ends, with `rest` at the end of its last line; NULL if a quote is left open. */
@@ -127,7 +127,7 @@ static int parse_line(char **text, const struct assigner *assigner, uint32_t *li
     *text = rest + (*rest != '\0');
     if (value) {
         *end = '\0';
-        int error = assign(name, value, ESCAPES_DOTENV, assigner, why);
+        int error = assign(name, value, assigner, why);
         if (error)
             return error;
     }

@@ -126,7 +126,7 @@ static int assign_file(const struct env_file *file, const struct assigner *assig
     size_t size = 0;
     uint32_t line = 0;
 
-    int error = words_value(file->text, ESCAPES_SHELL, &assigner->variables, &name, &cause);
+    int error = words_value(file->text, &assigner->variables, &name, &cause);
     path_resolve(&path, file->folder, buf_str(&name));
     if (!error && path.failed)
         error = buf_fail(&cause, -ENOMEM, "out of memory");

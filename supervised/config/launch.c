@@ -120,6 +120,6 @@ int launch_probe(const struct check *probe, char *const *envp, struct probe_targ
 
     place += *place == ' ';
     buf_add(&text, probe->text, (size_t)(place - probe->text));
-    int error = words_value(place, ESCAPES_SHELL, &variables, &text, why);
+    int error = words_value(place, &variables, &text, why);
     return error ? error : address_parse_probe(buf_str(&text), probe->folder, target, why);
 }

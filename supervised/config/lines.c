@@ -121,6 +121,7 @@ struct joiner {
     char *out;
     char quote;          /* the one that is open, or NUL */
     bool quoted_comment; /* it holds what would otherwise begin a comment */
+    bool escapes;        /* a backslash in it protects what follows */
     bool after_blank;
 };
 
@@ -134,6 +135,8 @@ static void follow_quotes(struct joiner *joiner, char byte)
         joiner->quoted_comment = false;
     } else if (!joiner->quote && (byte == '"' || (byte == '\'' && !apostrophe))) {
         joiner->quote = byte;
+        joiner->escapes = byte == '"' || (joiner->syntax != INI_VALUE &&
+                                          joiner->out > joiner->start && joiner->out[-1] == '$');
     }
 }
 
@@ -150,7 +153,7 @@ static bool join_line(struct joiner *joiner, const char *at)
         if (*at == '\\' && !at[1])
             return true;
         joiner->after_blank = *at == ' ' || *at == '\t';
-        if (*at == '\\' && (joiner->quote != '\'' || at[1] == '\\'))
+        if (*at == '\\' && (!joiner->quote || joiner->escapes || at[1] == '\\'))
             *joiner->out++ = *at++;
         else if (*at == '"' || *at == '\'')
             follow_quotes(joiner, *at);

@@ -13,7 +13,7 @@ enum mode { BARE_WORDS, BARE_VALUE, QUOTED };
 struct scanner {
     const char *at;
     const struct variables *variables;
-    enum escapes escapes;
+    bool single; /* a single value, not words */
     struct buf *out;
     struct buf *why;
     size_t limit; /* for out->len */
@@ -125,12 +125,45 @@ static int scan_variable(struct scanner *scanner, enum mode mode)
     return 0;
 }
 
+/* After $', in which a backslash escapes as in C. */
+static int scan_escaped(struct scanner *scanner)
+{
+    static const char letters[] = "nrt\\'\"";
+    static const char meanings[] = "\n\r\t\\'\"";
+
+    emit(scanner, "", 0);
+    for (const char *at = scanner->at + 1; *at; at++) {
+        const char *letter = *at == '\\' && at[1] ? strchr(letters, at[1]) : NULL;
+        char byte = *at;
+
+        if (byte == '\'') {
+            scanner->at = at + 1;
+            return 0;
+        }
+        if (letter) {
+            byte = meanings[letter - letters];
+            at++;
+        } else if (byte == '\\') {
+            if (at[1] != 'x' || strspn(at + 2, "0123456789abcdefABCDEF") < 2 ||
+                strncmp(at + 2, "00", 2) == 0)
+                return buf_fail(scanner->why, -EINVAL,
+                                "$'...' takes only \\n, \\r, \\t, \\\\, \\' and \\x01 to \\xff");
+            byte = (char)strtol((char[]){ at[2], at[3], '\0' }, NULL, 16);
+            at += 3;
+        }
+        emit(scanner, &byte, 1);
+    }
+    return buf_fail(scanner->why, -EINVAL, "the quote $' is not closed");
+}
+
 static int scan_dollar(struct scanner *scanner, enum mode mode)
 {
     const char *dollar = scanner->at - 1;
 
     if (*scanner->at == '{' || words_name_length(scanner->at))
         return scan_variable(scanner, mode);
+    if (*scanner->at == '\'' && mode == BARE_WORDS)
+        return scan_escaped(scanner);
     if (*scanner->at == '(' && mode != QUOTED)
         return buf_fail(scanner->why, -EINVAL, "`$(` needs a shell; use `shell`, or quote it");
     scanner->at += *scanner->at == '$';
@@ -146,8 +179,7 @@ static void scan_backslash(struct scanner *scanner, enum mode mode)
         scanner->at++;
         if (next != '\n')
             emit(scanner, &next, 1);
-    } else if (next && mode == QUOTED && scanner->escapes == ESCAPES_DOTENV &&
-               strchr("nrt", next)) {
+    } else if (next && mode == QUOTED && scanner->single && strchr("nrt", next)) {
         scanner->at++;
         emit(scanner, next == 'n' ? "\n" : next == 'r' ? "\r" : "\t", 1);
     } else {
@@ -258,14 +290,14 @@ int words_split(const char *text, const struct variables *variables, struct buf 
     return error ? error : scanner.count;
 }
 
-int words_value(const char *text, enum escapes escapes, const struct variables *variables,
-                struct buf *out, struct buf *why)
+int words_value(const char *text, const struct variables *variables, struct buf *out,
+                struct buf *why)
 {
     bool quoted = *text == '"' || *text == '\'';
     struct scanner scanner = {
         .at = text + quoted,
         .variables = variables,
-        .escapes = escapes,
+        .single = true,
         .out = out,
         .why = why,
         .limit = out->len + MAX_VALUE,

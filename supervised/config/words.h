@@ -18,14 +18,10 @@ struct variables variables_of(char *const *envp);
 int words_split(const char *text, const struct variables *variables, struct buf *out,
                 struct buf *why);
 
-enum escapes {
-    ESCAPES_SHELL,  /* \" \\ \$ and \` in double quotes */
-    ESCAPES_DOTENV, /* and \n \r \t */
-};
-
-/* Adds one value: variables are expanded, and quotes around the whole of it are removed. */
-int words_value(const char *text, enum escapes escapes, const struct variables *variables,
-                struct buf *out, struct buf *why);
+/* Adds one value: variables are expanded, and quotes around the whole of it are removed. Double
+ * quotes also take \n, \r and \t. */
+int words_value(const char *text, const struct variables *variables, struct buf *out,
+                struct buf *why);
 
 /* The quote that closes the one at `text`, or NULL. */
 const char *words_closing_quote(const char *text);

@@ -163,10 +163,6 @@ static bool needs_restart(const struct key *key, const struct spec *old, const s
         return !same_descriptor(&old->settings->out, &new->settings->out);
     case KEY_STDERR:
         return !same_descriptor(&old->settings->err, &new->settings->err);
-    case KEY_HEALTH:
-    case KEY_HEALTH_INTERVAL:
-        /* A process learns of its watchdog from its environment. */
-        return new->health &&new->health->kind == CHECK_WATCHDOG;
     default:
         return key->restarts;
     }

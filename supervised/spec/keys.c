@@ -31,8 +31,7 @@ const struct key key_table[] = {
     [KEY_GROUP] = { "group", TYPE_GROUP, INHERITED(group), .restarts = true },
     [KEY_READY] = { "ready", TYPE_CHECK, CHILD(ready), .restarts = true },
     [KEY_HEALTH] = { "health", TYPE_CHECK, CHILD(health) },
-    [KEY_HEALTH_INTERVAL] = { "health-interval", TYPE_DURATION, INHERITED(health_interval),
-                              .min = 1 },
+    [KEY_ENV] = { "env", TYPE_ENV, INHERITED(env), .restarts = true },
     [KEY_STDOUT] = { "stdout", TYPE_DESTINATION, INHERITED(out) },
     [KEY_STDERR] = { "stderr", TYPE_DESTINATION, INHERITED(err) },
     [KEY_LISTEN] = { "listen", TYPE_LISTEN, CHILD(listen), .restarts = true },
@@ -57,7 +56,6 @@ const struct key key_table[] = {
     { "nice", TYPE_INTEGER, INHERITED(nice), .restarts = true, .min = -20, .max = 19 },
     { "oom-score-adjust", TYPE_INTEGER, INHERITED(oom_score_adjust), .restarts = true, .min = -1000,
       .max = 1000 },
-    { "env", TYPE_ENV, INHERITED(env), .restarts = true },
     { "env-file", TYPE_ENV_FILE, INHERITED(env_files), .restarts = true },
     { "rlimit", TYPE_RLIMIT, INHERITED(rlimits), .restarts = true },
 
@@ -68,6 +66,7 @@ const struct key key_table[] = {
     { "kill", TYPE_BOOL, INHERITED(kill) },
 
     { "ready-timeout", TYPE_DURATION, INHERITED(ready_timeout), .endless = true, .min = 1 },
+    { "health-interval", TYPE_DURATION, INHERITED(health_interval), .min = 1 },
     { "health-timeout", TYPE_DURATION, INHERITED(health_timeout), .min = 1 },
     { "health-failures", TYPE_INTEGER, INHERITED(health_failures), .min = 1, .max = 1000000 },
 

@@ -73,7 +73,7 @@ enum key_id {
     KEY_GROUP,
     KEY_READY,
     KEY_HEALTH,
-    KEY_HEALTH_INTERVAL,
+    KEY_ENV,
     KEY_STDOUT,
     KEY_STDERR,
     KEY_LISTEN,
