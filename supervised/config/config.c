@@ -134,7 +134,7 @@ static void load(struct loader *loader, const struct config_source *source)
 
     if (!here || !loader_add_section(loader, SECTION_SUPERVISOR, "/", here, 0))
         return;
-    if (source->file && !sections_read(loader, source->file))
+    if (source->file && !sections_load(loader, source->file))
         return;
 
     struct section *command = source->command ? add_command(loader, here, source->command) : NULL;

@@ -96,7 +96,7 @@ void section_error(struct loader *loader, struct section *section, uint32_t line
 /* ---- sections.c ---- */
 
 /* Reads the file and all that it includes. Returns false if that had to stop short. */
-bool sections_read(struct loader *loader, const char *path);
+bool sections_load(struct loader *loader, const char *path);
 
 /* ---- values.c ---- */
 

@@ -320,7 +320,7 @@ static void include(struct reading *reading, struct entry entry)
     globfree(&matches);
 }
 
-bool sections_read(struct loader *loader, const char *path)
+bool sections_load(struct loader *loader, const char *path)
 {
     struct reading reading = {
         .loader = loader,
