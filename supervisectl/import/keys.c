@@ -20,6 +20,8 @@ struct job {
     const struct section *section;
     bool fastcgi;
     bool foreground; /* supervisord's `nodaemon` */
+    bool logs_written;
+    unsigned long umask;
     struct buf *why; /* not empty: the section cannot run */
 };
 
@@ -123,14 +125,17 @@ static void write_umask(struct job *job, const struct entry *entry)
     const char *text = pass_variable(job, entry, "umask", "022");
     char *end;
 
+    job->umask |= 007; /* while it is not known, logs are not for everybody */
     if (!text)
         return;
     unsigned long mask = strtoul(text + (strncmp(text, "0o", 2) == 0 ? 2 : 0), &end, 8);
 
-    if (*text == '\0' || *end != '\0' || mask > 0777)
+    if (*text == '\0' || *end != '\0' || mask > 0777) {
         entry_leave_out(job->writer, entry, "it is not an octal mode");
-    else
-        writer_key(job->writer, "umask", "%03lo", mask);
+        return;
+    }
+    writer_key(job->writer, "umask", "%03lo", mask);
+    job->umask = mask;
 }
 
 static void write_autorestart(struct job *job, const struct entry *entry)
@@ -220,6 +225,15 @@ static void write_environment(struct job *job, const struct entry *entry)
                     job->scope.program ? job->scope.own : job->scope.shared);
 }
 
+/* The keys on logs mean something only together, so the first brings in the rest. */
+static void write_logs(struct job *job, const struct entry *entry)
+{
+    (void)entry;
+    if (!job->logs_written)
+        logs_write(&job->scope, job->section);
+    job->logs_written = true;
+}
+
 static bool is_tcp_address(struct writer *writer, const char *text)
 {
     AUTO_BUF struct buf why = { 0 };
@@ -277,15 +291,15 @@ static const struct rule program_rules[] = {
     { .key = "process_name" },
     { .key = "numprocs" },
     { .key = "numprocs_start" },
-    { .key = "redirect_stderr" },
-    { .key = "stdout_logfile" },
-    { .key = "stdout_logfile_maxbytes" },
-    { .key = "stdout_logfile_backups" },
-    { .key = "stdout_syslog" },
-    { .key = "stderr_logfile" },
-    { .key = "stderr_logfile_maxbytes" },
-    { .key = "stderr_logfile_backups" },
-    { .key = "stderr_syslog" },
+    { "redirect_stderr", .write = write_logs },
+    { "stdout_logfile", .write = write_logs },
+    { "stdout_logfile_maxbytes", .write = write_logs },
+    { "stdout_logfile_backups", .write = write_logs },
+    { "stdout_syslog", .write = write_logs },
+    { "stderr_logfile", .write = write_logs },
+    { "stderr_logfile_maxbytes", .write = write_logs },
+    { "stderr_logfile_backups", .write = write_logs },
+    { "stderr_syslog", .write = write_logs },
     { 0 },
 };
 
@@ -427,22 +441,21 @@ int keys_of_program(struct scope scope, const struct section *section, bool fast
     if (why->len > 0)
         return -EINVAL;
     write_entries(&job, program_rules);
-    logs_write(&job.scope, section);
     write_identity(&job, scope);
     return why->len > 0 ? -EINVAL : 0;
 }
 
 int keys_of_daemon(struct scope *scope, const struct section *section, struct buf *why)
 {
-    struct job job = { *scope, scope->writer, section, .why = why };
+    struct job job = { *scope, scope->writer, section, .umask = 022, .why = why };
 
-    writer_key(job.writer, "log-mode", "0644");
     writer_key(job.writer, "env", "SUPERVISOR_ENABLED=1");
-    if (!section)
-        return 0;
-    job.foreground = expand_bool(scope, section_get(section, "nodaemon"), false);
-    job.scope.shared = read_environment(&job);
-    write_entries(&job, daemon_rules);
+    if (section) {
+        job.foreground = expand_bool(scope, section_get(section, "nodaemon"), false);
+        job.scope.shared = read_environment(&job);
+        write_entries(&job, daemon_rules);
+    }
+    writer_key(job.writer, "log-mode", "%04lo", (0666 & ~job.umask) | 0600);
     *scope = job.scope;
     return why->len > 0 ? -EINVAL : 0;
 }

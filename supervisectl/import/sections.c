@@ -212,7 +212,7 @@ void entry_leave_out(struct writer *writer, const struct entry *entry, const cha
 
 void entry_leave_unknown(struct writer *writer, const struct entry *entry, const char *nearest)
 {
-    const char *reason = "supervisord ignores it too";
+    const char *reason = "supervisord itself has no such key";
 
     if (nearest)
         reason = writer_format(writer, "%s; did you mean `%s`?", reason, nearest);

@@ -285,8 +285,9 @@ static const char *why_left_out(struct writer *writer, const char *title)
     for (size_t i = 0; i < COUNT_OF(others); i++)
         text_suggest(&suggestion, others[i]);
     if (!suggestion.best)
-        return "supervisord ignores it too";
-    return writer_format(writer, "supervisord ignores it too; did you mean `%s`?", suggestion.best);
+        return "supervisord itself has no such section";
+    return writer_format(writer, "supervisord itself has no such section; did you mean `%s`?",
+                         suggestion.best);
 }
 
 static int translate(struct import *import, struct source *source)
