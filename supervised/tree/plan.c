@@ -62,6 +62,8 @@ bool plan_is_gate(const struct node *node)
         return false;
     if (!node->group)
         return node->spec->ready != NULL;
+    if (node->spec->instance)
+        return node->spec->instance->ready != NULL;
     FOR_EACH_MEMBER(member, node)
         if (plan_is_gate(member))
             return true;

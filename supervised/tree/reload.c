@@ -101,6 +101,7 @@ static void update(struct node *node, struct spec *spec)
 {
     bool restarts = node->fate == FATE_RESTART;
     bool revived = revives(node, spec);
+    bool was_behind = is_up(node) && !node->group && node->launched != node->spec;
 
     /* `autostart` says what happens at a start; it stops nothing that is up. */
     if (node->spec->autostart != spec->autostart)
@@ -116,7 +117,7 @@ static void update(struct node *node, struct spec *spec)
         mark(node, STALE);
     else if (restarts || revived)
         start_in_order(node);
-    else if (has(node, STALE) && !node->parent->group->rolls)
+    if (was_behind && !restarts) /* the file is back at what it runs */
         unmark(node, STALE);
 }
 
@@ -159,7 +160,7 @@ static void refresh_gate(struct node *node)
 {
     bool reopens = node->group && has(node, DEFERRED) && any_marked(node, GATE);
 
-    if (!reopens && !has(node, PENDING))
+    if (!reopens && !has(node, PENDING | PLANNED))
         return;
     if (!has(node, LEAVING) && plan_is_gate(node)) {
         mark(node, GATE | PENDING);

@@ -59,9 +59,9 @@ const char *noted(void);
 #define expect_state(name, text) ck_assert_str_eq(tree_state_name(status(name).state), text)
 #define expect_detail(name, text) ck_assert_str_eq(detail(name), text)
 #define expect_waiting(answer) ck_assert_int_eq((answer)->count, 0)
-#define expect_answer(answer, expected)                                                            \
+#define expect_answer(asked, expected)                                                             \
     do {                                                                                           \
-        const struct answer *got = (answer);                                                       \
+        const struct answer *got = (asked);                                                        \
         ck_assert_int_eq(got->count, 1);                                                           \
         ck_assert_msg(got->fault == (expected), "answered %d: %s", got->fault, got->message);      \
     } while (0)
