@@ -216,7 +216,7 @@ void tree_free(struct tree *tree)
         node_free(tree->root);
         request_answer_settled(tree);
     }
-    struct spec *roots[] = { tree->next, tree->file };
+    struct spec *roots[] = { tree->again ? NULL : tree->next, tree->file };
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
         if (roots[i]) {
             tree->ops->release(tree->context, roots[i]);

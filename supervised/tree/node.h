@@ -86,6 +86,7 @@ struct tree {
 
     struct spec *file; /* the root spec last applied */
     struct spec *next; /* the one that waits for its victims to stop */
+    bool again;        /* `next` is only `file` once more, as a name has come free */
     bool shifted;      /* nodes or runs have come or gone since `next` was surveyed */
     bool name_taken;   /* an abandoned child keeps a node of `file` from being made */
 

@@ -12,9 +12,11 @@ void plan_start(struct node *node)
 {
     unplan(node);
     node->by_policy = false;
+    /* If its group is stopping a set that the node is in, it comes back with that set. */
+    mark(node, has(node, DOOMED) ? PAUSED : QUEUED);
     unmark(node, GATE);
-    /* Its group is stopping a set that the node is in, so it comes back with that set. */
-    mark(node, PENDING | (has(node, DOOMED) ? PAUSED : QUEUED) | (plan_is_gate(node) ? GATE : 0));
+    if (node->spec->autostart)
+        mark(node, plan_is_gate(node) ? GATE | PENDING : PENDING);
 }
 
 void plan_restart(struct node *node, enum mark how, nsec_t delay)

@@ -167,7 +167,7 @@ static void refresh_gate(struct node *node)
         return;
     }
     unmark(node, GATE);
-    if (!is_up(node) && !has(node, PLANNED))
+    if (!node->spec->autostart || (!is_up(node) && !has(node, PLANNED)))
         plan_pass_over(node);
 }
 
@@ -211,10 +211,11 @@ static void set_next(struct tree *tree, struct spec *next)
 {
     if (tree->next) {
         pardon_all(tree);
-        if (tree->next != tree->file)
+        if (!tree->again)
             let_go(tree, tree->next);
     }
     tree->next = next;
+    tree->again = false;
 }
 
 bool reload_step(struct tree *tree)
@@ -228,14 +229,14 @@ bool reload_step(struct tree *tree)
     if (has(tree->top, RETIRING))
         return retire(tree->top);
 
-    struct spec *old = tree->file;
+    struct spec *old = tree->again ? NULL : tree->file;
     tree->file = tree->next;
     tree->next = NULL;
-    tree->name_taken = false;
+    tree->again = tree->name_taken = false;
     tree->recheck = true;
     apply(tree->root, tree->file);
     unmark(tree->top, DEFERRED);
-    if (old != tree->file)
+    if (old)
         let_go(tree, old);
     return true;
 }
@@ -244,7 +245,7 @@ void reload_name_freed(struct tree *tree)
 {
     if (tree->name_taken && !tree->next && !tree->closing) {
         tree->next = tree->file;
-        tree->shifted = true;
+        tree->again = tree->shifted = true;
     }
 }
 

@@ -143,6 +143,7 @@ static void begin_members(struct node *group)
     struct node *member;
 
     window_clear(&group->group->window);
+    group->tree->recheck = true;
     FOR_EACH_MEMBER(member, group) {
         run_reset_counters(member);
         if (!is_dormant(member))
@@ -256,12 +257,13 @@ void run_stop(struct node *node, enum reason reason)
     enter_stopping(node, reason);
     emit(node,
          (struct tree_event){ .type = TREE_STOPPING, .outcome.reason = reason, .pid = node->pid });
-    if (node->group)
+    if (node->group) {
         doom_members(node);
-    else if (node->tree->killing)
+        return;
+    }
+    node->tree->ops->stop(node->tree->context, node);
+    if (node->tree->killing)
         run_overdue(node);
-    else
-        node->tree->ops->stop(node->tree->context, node);
 }
 
 bool tree_condemn(struct node *node, enum reason reason, const char *detail)

@@ -145,6 +145,12 @@ static void admit(struct node *node)
 {
     if (is_up(node->parent) && !is_dormant(node))
         plan_start(node);
+    /* A group that is not ready yet now holds a gate, and so is one. */
+    if (plan_is_gate(node))
+        for (struct node *group = node->parent; group->parent && group->spec->autostart;
+             group = group->parent)
+            if (has(group, PENDING | PLANNED))
+                mark(group, GATE | PENDING);
 }
 
 enum fault tree_add(struct node *parent, struct spec *spec, struct tree_request *request,

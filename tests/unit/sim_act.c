@@ -307,6 +307,8 @@ void sim_run(uint64_t seed, unsigned features, unsigned steps)
 
     snprintf(fake_context, sizeof fake_context, "SIM_SEED=%" PRIu64 ": ", seed);
     tracing = getenv("SIM_SEED");
+    if (tracing)
+        fprintf(stderr, "history with features %#x\n", features);
     sim.registry = registry_new(seed);
     sim.fake.observer = sim_observe(&sim);
     sim.fake.spawn_time = MSEC;

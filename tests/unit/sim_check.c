@@ -70,8 +70,7 @@ static void check_start_order(const struct node *node)
 
         if (node_parent(earlier) != group || sim_notes(earlier)->leaving)
             continue;
-        /* A dynamic child may make a gate of a group that has been let through already. */
-        if (is_gate(earlier) && (!is_group(earlier) || without(WITH_SHAPES)))
+        if (is_gate(earlier))
             REQUIRE(state != STATE_STARTING && state != STATE_RESTARTING,
                     "%s starts before the gate %s is ready", node_name(node), node_name(earlier));
         if (without(WITH_RELOADS | WITH_VERBS | WITH_SHAPES))

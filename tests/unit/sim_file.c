@@ -125,6 +125,8 @@ struct spec *sim_file(struct sim *sim, unsigned count)
     write_members(sim, 0, "", 1, &text);
     /* A file must declare something. */
     buf_puts(&text, "[child z]\ncommand = program\n");
+    if (getenv("SIM_SEED"))
+        fputs(buf_str(&text), stderr);
     return fake_load(buf_str(&text), NULL);
 }
 
