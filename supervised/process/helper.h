@@ -24,3 +24,6 @@ int helper_start(struct proc *proc, const struct helper_request *request, struct
 /* Kills a helper that has not ended, with its process group, and gives it up: no `exited` follows.
  */
 void helper_cancel(struct helper *helper);
+
+/* Only kills it, with its process group: `exited` still follows. */
+void helper_kill(struct helper *helper);

@@ -31,9 +31,6 @@ struct proc_hooks {
     void (*lingering)(void *owner, const struct proc_exit *exit);
     /* All of the run is gone. The hook may start the next one. */
     void (*ended)(void *owner, const struct proc_exit *exit);
-    /* A process that was no run's main process has been reaped. */
-    void (*orphan_reaped)(void *context);
-    void *context;
 };
 
 struct runner_options {
@@ -43,7 +40,8 @@ struct runner_options {
 };
 
 /* Takes over SIGCHLD and all waiting, becomes a subreaper and raises the descriptor limit. Call it
- * before any thread exists. Returns NULL with the cause in `why`. */
+ * before any thread exists, and keep SIGCHLD blocked. No signal's disposition may change after the
+ * first spawn. Returns NULL with the cause in `why`. */
 struct runner *runner_new(struct ev_loop *loop, const struct runner_options *options,
                           const struct proc_hooks *hooks, struct buf *why);
 void runner_free(struct runner *runner);

@@ -1,0 +1,24 @@
+/* A process that the daemon made and will reap: a run's main process, or a helper. */
+#pragma once
+
+#include "process/proc.h"
+
+#include <sys/queue.h>
+
+struct task;
+
+/* Called from the event loop. */
+struct task_hooks {
+    /* It has become its program. May be NULL. */
+    void (*execed)(struct task *task);
+    /* It has been reaped, and the task may be used again or freed. */
+    void (*exited)(struct task *task, const struct proc_exit *exit);
+};
+
+struct task {
+    const struct task_hooks *hooks;
+    struct flight *flight; /* the spawner's: NULL once the exec has been reported */
+    SLIST_ENTRY(task) in_bucket;
+    pid_t pid;
+    int pidfd; /* or -1 */
+};
