@@ -89,7 +89,8 @@ static void add_byte_escape(struct buf *out, char byte)
 
 void quote_word(struct buf *out, const char *text, bool first)
 {
-    if (*text == '\0')
+    /* A command that is one quoted string with blanks would be taken for several words. */
+    if (*text == '\0' || (first && strpbrk(text, " \t")))
         buf_puts(out, "\"\"");
     for (size_t size; *text; text += size) {
         size = quotable_length(text);
@@ -123,7 +124,7 @@ void quote_value(struct buf *out, const char *text)
                 add_byte_escape(out, text[size++]);
         }
         buf_putc(out, '"');
-    } else if (is_bare(text, size, "=" MARKS)) {
+    } else if (is_bare(text, size, MARKS)) {
         add_escaped(out, text, size);
     } else {
         add_quoted(out, text, size);
