@@ -90,14 +90,12 @@ static void pass(struct probe *probe)
     probe->done(probe->context, VERDICT_PASSED, NULL);
 }
 
-/* The probe is named as it was typed, so that no variable's value shows. */
 PRINTF_LIKE(3, 4)
 static void fail(struct probe *probe, enum verdict verdict, const char *format, ...)
 {
     AUTO_BUF struct buf cause = { 0 };
     va_list args;
 
-    buf_printf(&cause, "%s: ", probe->check->text);
     va_start(args, format);
     buf_vprintf(&cause, format, args);
     va_end(args);

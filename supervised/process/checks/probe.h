@@ -12,7 +12,7 @@ enum verdict {
     VERDICT_UNTRIED, /* the daemon lacks descriptors, memory or pids: no fault of the child's */
 };
 
-/* `cause` names the probe and what went wrong; NULL when it passed. This may free the probe. */
+/* `cause` says what went wrong, and is NULL when it passed. This may free the probe. */
 typedef void probe_fn(void *context, enum verdict verdict, const char *cause);
 
 struct probe_options {

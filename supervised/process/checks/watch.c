@@ -94,8 +94,10 @@ static void schedule_health(struct watch *watch)
 {
     if (watch->health)
         set_timer(watch, time_to_next_probe(watch));
-    else
-        set_timer(watch, has_watchdog(watch) ? watch->watchdog_period : NEVER);
+    else if (has_watchdog(watch))
+        set_timer(watch, watch->watchdog_period);
+    else /* what a check that is gone has complained of is withdrawn from the loop */
+        set_timer(watch, watch->complaining ? 0 : NEVER);
 }
 
 static void begin_health(struct watch *watch)
@@ -107,11 +109,17 @@ static void begin_health(struct watch *watch)
     schedule_health(watch);
 }
 
+/* A probe is named as it was typed, so that no variable's value shows. */
+static void describe_failure(const struct watch *watch, const char *cause, struct buf *out)
+{
+    buf_printf(out, "health check `%s` failed: %s", watch->spec->health->text, cause);
+}
+
 static void give_up(struct watch *watch, const char *cause)
 {
     AUTO_BUF struct buf detail = { 0 };
 
-    buf_printf(&detail, "health check failed: %s", cause);
+    describe_failure(watch, cause, &detail);
     watch_stop(watch);
     watch->context->sick(watch->owner, buf_str(&detail));
 }
@@ -130,8 +138,8 @@ static void on_health_verdict(void *context, enum verdict verdict, const char *c
         buf_printf(&text, "the supervisor cannot make the health check: %s", cause);
         complain(watch, buf_str(&text));
     } else if (++watch->failures < limit) {
-        buf_printf(&text, "health check failed (%" PRIu32 " of %" PRIu32 "): %s", watch->failures,
-                   limit, cause);
+        describe_failure(watch, cause, &text);
+        buf_printf(&text, " (%" PRIu32 " of %" PRIu32 ")", watch->failures, limit);
         complain(watch, buf_str(&text));
     } else {
         give_up(watch, cause);
@@ -142,7 +150,7 @@ static void miss_watchdog(struct watch *watch)
 {
     AUTO_BUF struct buf cause = { 0 };
 
-    buf_puts(&cause, "watchdog: no WATCHDOG=1 in ");
+    buf_puts(&cause, "no WATCHDOG=1 in ");
     clock_add_duration(&cause, watch->watchdog_period * (watch->failures + 1));
     on_health_verdict(watch, VERDICT_TIMED_OUT, buf_str(&cause));
 }
@@ -203,8 +211,10 @@ static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
     } else if (watch->health) {
         watch->since = clock_monotonic();
         probe_try(watch->health, watch->spec->settings->health_timeout);
-    } else {
+    } else if (has_watchdog(watch)) {
         miss_watchdog(watch);
+    } else {
+        withdraw_complaint(watch);
     }
 }
 
@@ -227,7 +237,7 @@ static void on_notice(void *context, const struct notice *notice)
     if (!has_watchdog(watch) || watch->phase == PHASE_OVER)
         return;
     if (notice->sick)
-        give_up(watch, "watchdog: it sent WATCHDOG=trigger");
+        give_up(watch, "it sent WATCHDOG=trigger");
     else if ((notice->alive || notice->watchdog_period) && watch->phase == PHASE_READY)
         on_health_verdict(watch, VERDICT_PASSED, NULL);
 }
