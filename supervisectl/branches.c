@@ -26,7 +26,8 @@ struct branch *branches_of(const json_t *nodes)
 
     /* From the bottom up, it is known at each row which levels go on below it. */
     for (size_t i = count; branches && i-- > 0;) {
-        uint32_t depth = MIN(segments(json_array_get(nodes, i)) - top, (uint32_t)DEEPEST);
+        uint32_t own = segments(json_array_get(nodes, i));
+        uint32_t depth = own > top ? MIN(own - top, (uint32_t)DEEPEST) : 0;
 
         open &= (2U << depth) - 1;
         branches[i] = (struct branch){ depth, open };

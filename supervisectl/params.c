@@ -82,11 +82,11 @@ const struct param param_table[PARAM_END] = {
     [PARAM_EPOCH] = { "epoch", .value = "N", .key = "epoch", .parse = parse_number,
         .help = "the run that is meant" },
     [PARAM_TIMEOUT] = { "timeout", .value = "TIME", .key = "timeout_ms", .parse = parse_timeout,
-        .help = "how long to wait: 1m by default, 0 or never for no limit" },
+        .help = "how long to wait: 1m by default, 0 for no limit" },
     [PARAM_SOCKET_HEX] = { "socket-hex", .value = "HEX" },
 
     [PARAM_SOCKET] = { "socket", 's', "SOCKET",
-        .help = "the daemon's socket, else $SUPERVISED_SOCKET or the default" },
+        .help = "the daemon's socket, in place of $SUPERVISED_SOCKET" },
     [PARAM_HOST] = { "host", 'H', "HOST", .help = "ask another host, through ssh; may be repeated" },
     [PARAM_JSON] = { "json", .help = "print JSON: a result, or one record to a line" },
     [PARAM_HELP] = { "help", 'h', .help = "explain supervisectl, or one command" },
