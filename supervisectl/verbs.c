@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FIRST_NOTE (2 * SEC)
-#define NEXT_NOTE SEC
+#define FIRST_NOTE SEC
+#define NEXT_NOTE (500 * MSEC)
 
 enum { LAST_LINES = 10 };
 
@@ -116,12 +116,13 @@ static void on_holdup(struct peer *peer, const struct answer *answer)
     peer_complain(peer, buf_str(&note));
 }
 
-/* Somebody at a terminal is told why a command takes long. */
+/* Somebody at a terminal is told why a command takes long. A reload always tells, as it may be
+ * rolling through instances. */
 static void ask_for_holdup(struct session *session)
 {
     const struct request *request = session->request;
 
-    if (!isatty(STDERR_FILENO))
+    if (request->command->run != reload_run && !isatty(STDERR_FILENO))
         return;
     session->alarm = clock_monotonic() + NEXT_NOTE;
     for (size_t i = 0; i < session->peer_count; i++) {

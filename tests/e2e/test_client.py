@@ -116,11 +116,11 @@ def test_names_are_stopped_in_turn_and_one_refusal_spares_no_other(tree):
     assert exits == ["app/db", "app/web/1"]
 
 
-def test_start_takes_a_waiting_name_before_the_one_it_waits_for(daemon):
+def test_start_takes_several_names(daemon):
     daemon.start("[child gate]\nshell = test -e @DIR@/go\nready = exit\nrestart = temporary\n"
                  "[child web]\ncommand = sleep 1000\n").event("child-exited", "gate")
     (daemon.dir / "go").touch()
-    daemon.ctl("start", "gate", "web")
+    assert daemon.ctl("start", "gate", "web").returncode == 0
     assert daemon.row("web")["state"] == "running"
 
 
@@ -185,6 +185,20 @@ def test_reload_prints_the_difference_and_a_dry_run_only_that(tree):
     assert tree.row("app/db")["pid"] == pid
     assert "restarted  app/db  (command)\n" in tree.ctl("reload").stdout
     assert tree.reach("app/db")["pid"] != pid
+
+
+def test_a_reload_that_rolls_says_how_far_it_is(daemon):
+    text = "[child web]\ninstances = 2\nready = notify\ncommand = sleep %d\n"
+    daemon.start(text % 1000)
+    for name in ("web/0", "web/1"):
+        daemon.event("child-started", name)
+        daemon.call("publish", name=name, event="running")
+    daemon.configure(text % 999)
+    with Stream("-s", daemon.socket, "reload") as reload:
+        for name in ("web/0", "web/1"):
+            until(lambda: f"{name} is starting" in reload.process.stderr.readline(), name)
+            daemon.call("publish", name=name, event="running")
+        assert reload.wait() == 0 and "restarted" in reload.rest()
 
 
 def test_a_refused_reload_prints_each_error_on_its_own_line(tree):
