@@ -182,35 +182,39 @@ static void add_number(struct expansion *expansion, const struct conversion *con
                conversion->width, number);
 }
 
-static bool add_conversion(struct expansion *expansion, const struct conversion *conversion)
+static bool add_text(struct expansion *expansion, const struct conversion *conversion)
 {
     const struct scope *scope = expansion->scope;
 
-    if (scope->program && is_named(conversion, "process_num")) {
-        if (!scope->instances || expansion->moment != AT_START) {
-            add_number(expansion, conversion, scope->number);
-            return true;
-        }
+    if (scope->program && is_named(conversion, "program_name"))
+        buf_puts(&expansion->text, scope->program);
+    else if (scope->program && is_named(conversion, "group_name"))
+        buf_puts(&expansion->text, scope->group);
+    else if (is_named(conversion, "here"))
+        buf_puts(&expansion->text, expansion->entry->place.folder);
+    else if (is_named(conversion, "host_node_name"))
+        add_host(expansion);
+    else if (is_variable(conversion))
+        add_variable(expansion,
+                     writer_copy(scope->writer, conversion->name + 4, conversion->name_size - 4));
+    else
+        return false;
+    return true;
+}
+
+static bool add_conversion(struct expansion *expansion, const struct conversion *conversion)
+{
+    const struct scope *scope = expansion->scope;
+    bool own_number = is_named(conversion, "process_num");
+
+    if (!scope->program || (!own_number && !is_named(conversion, "numprocs")))
+        return conversion->type == 's' && conversion->width == 0 && add_text(expansion, conversion);
+    if (own_number && scope->instances && expansion->moment == AT_START) {
         for (int i = 1; i < conversion->width; i++)
             buf_putc(&expansion->text, conversion->padding);
         add_mark(expansion, "SUPERVISED_INSTANCE", NULL);
-    } else if (scope->program && is_named(conversion, "numprocs")) {
-        add_number(expansion, conversion, scope->count);
-    } else if (conversion->type != 's' || conversion->width > 0) {
-        return false;
-    } else if (scope->program && is_named(conversion, "program_name")) {
-        buf_puts(&expansion->text, scope->program);
-    } else if (scope->program && is_named(conversion, "group_name")) {
-        buf_puts(&expansion->text, scope->group);
-    } else if (is_named(conversion, "here")) {
-        buf_puts(&expansion->text, expansion->entry->place.folder);
-    } else if (is_named(conversion, "host_node_name")) {
-        add_host(expansion);
-    } else if (is_variable(conversion)) {
-        add_variable(expansion, writer_copy(expansion->writer, conversion->name + 4,
-                                            conversion->name_size - 4));
     } else {
-        return false;
+        add_number(expansion, conversion, own_number ? scope->number : scope->count);
     }
     return true;
 }

@@ -49,8 +49,6 @@ int source_open(struct writer *writer, const char *path, struct source *source)
     int error = read_all(file, &text);
 
     place.folder = folder_of(writer, path, file);
-    if (!place.folder)
-        error = -errno;
     fclose(file);
     if (error == -EFBIG)
         return writer_fail(writer, error, place, "larger than 64 MiB");
@@ -59,9 +57,8 @@ int source_open(struct writer *writer, const char *path, struct source *source)
     if (strcspn(buf_str(&text), MARKS) < text.len)
         return writer_fail(writer, -EILSEQ, place,
                            "not a text file; if it is UTF-16, save it as UTF-8");
-    if (strpbrk(place.folder, MARKS))
-        return writer_fail(writer, -EILSEQ, place,
-                           "its folder has a control character in its name");
+    if (!place.folder || strpbrk(place.folder, MARKS))
+        return writer_fail(writer, -EILSEQ, place, "its folder has no usable name");
 
     source->place = place;
     source->rest = writer_keep(writer, &text);
