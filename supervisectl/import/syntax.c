@@ -75,8 +75,9 @@ static bool take_token(const char **text, struct buf *token)
 
     if (*at == '"' || *at == '\'') {
         end = strchr(at + 1, *at);
-        if (!end++)
+        if (!end)
             return false;
+        end++;
     } else if (is_word_byte(*at)) {
         while (is_word_byte(*end) || *end == '"' || *end == '\'')
             end++;
