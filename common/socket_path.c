@@ -105,9 +105,10 @@ static int use_address(int fd, const char *path, bool binds)
         return -ENOENT;
     size_t size = (size_t)snprintf(address.sun_path, room, "%s", path);
     if (size >= room && name && access("/proc/self/fd", X_OK) == 0) {
-        AUTO_FREE char *parent = strndup(path, (size_t)(name - path) + 1);
+        AUTO_BUF struct buf parent = { 0 };
 
-        folder = parent ? open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+        buf_add(&parent, path, (size_t)(name - path) + 1);
+        folder = parent.failed ? -1 : open(buf_str(&parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
         if (folder < 0)
             return -errno;
         size = (size_t)snprintf(address.sun_path, room, "/proc/self/fd/%d%s", folder, name);

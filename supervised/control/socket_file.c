@@ -176,8 +176,9 @@ int socket_file_open(struct socket_file *file, const char *path, struct buf *why
     *file = (struct socket_file){ .fd = -1, .lock = -1, .is_default = !path };
 
     int error = choose_path(file, path, why);
-    if (!error)
-        error = take_lock(file, why);
+    if (!file->lock_path)
+        return error;
+    error = take_lock(file, why);
     if (!error)
         error = clear_leftover(file->path, why);
     if (error)
