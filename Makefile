@@ -94,8 +94,8 @@ $(BUILD)/supervisectl-top: $(call objects,$(TOP)) $(BUILD)/client.a $(BUILD)/com
 deps: PACKAGES = gcc libc6-dev libev-dev libinih-dev libjansson-dev libncurses-dev uthash-dev \
 	check pkg-config python3-pytest git procps socat tmux
 deps-real: PACKAGES = busybox-static cpio e2fsprogs fish gunicorn nginx openssh-client \
-	openssh-server postgresql prometheus qemu-system-x86 redis-server runc supervisor systemd \
-	wrk xz-utils zsh
+	openssh-server postgresql prometheus qemu-system-x86 redis-server ruby-foreman runc supervisor \
+	systemd wrk xz-utils zsh
 deps-lint: PACKAGES = clang-format clang-tidy mandoc mypy shellcheck
 deps-fuzz: PACKAGES = clang libclang-rt-dev
 deps-deb: PACKAGES = build-essential debhelper lintian

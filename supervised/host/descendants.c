@@ -1,9 +1,8 @@
 #include "host/descendants.h"
 
+#include "process/procfs.h"
+
 #include <dirent.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -50,45 +49,18 @@ static bool is_spared(const struct pids *spared, pid_t pid)
     return false;
 }
 
-/* A /proc that was mounted for another PID namespace would name other people's processes. */
-static bool proc_is_ours(void)
-{
-    char self[16] = "";
-
-    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
-}
-
-/* 0 if the process is gone. */
-static pid_t read_parent(pid_t pid)
-{
-    char path[32];
-    char stat[128] = "";
-
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    ssize_t size = read(fd, stat, sizeof stat - 1);
-    close(fd);
-
-    /* PID (NAME) STATE PARENT, and a name may hold anything. */
-    const char *name_end = size > 0 ? strrchr(stat, ')') : NULL;
-    if (!name_end || strlen(name_end) < sizeof ") S ")
-        return 0;
-    return (pid_t)strtol(name_end + strlen(") S "), NULL, 10);
-}
-
 static bool list_processes(struct buf *table)
 {
-    DIR *proc = proc_is_ours() ? opendir("/proc") : NULL;
+    DIR *proc = procfs_is_ours() ? opendir("/proc") : NULL;
 
     if (!proc)
         return false;
     for (const struct dirent *entry; (entry = readdir(proc));) {
-        struct process process = { .pid = (pid_t)strtol(entry->d_name, NULL, 10) };
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct procfs_stat stat;
 
-        if (process.pid > 0 && (process.parent = read_parent(process.pid)) > 0)
-            buf_add(table, &process, sizeof process);
+        if (pid > 0 && procfs_stat(pid, &stat) == 0)
+            buf_add(table, &(struct process){ pid, stat.parent }, sizeof(struct process));
     }
     closedir(proc);
     return !table->failed;

@@ -35,7 +35,7 @@ static void seed_json(void)
 
 static struct ev_loop *new_loop(void)
 {
-    struct ev_loop *loop = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV | EVFLAG_SIGNALFD);
+    struct ev_loop *loop = ev_loop_new(EVBACKEND_EPOLL | EVFLAG_NOENV);
     ev_periodic periodic;
 
     if (!loop)

@@ -26,9 +26,6 @@ void signals_block(bool has_command)
     if (!has_command)
         sigdelset(&set, SIGTSTP);
     sigprocmask(SIG_SETMASK, &set, NULL);
-
-    /* Ignoring this one, alone of all, has an effect while it is blocked: exit codes are lost. */
-    signal(SIGCHLD, SIG_DFL);
 }
 
 static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
