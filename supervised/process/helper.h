@@ -18,7 +18,7 @@ struct helper_request {
 
 /* Runs a command with the user, directory and environment of the proc's run in progress. Returns 0,
  * and `exited` follows from the event loop; or -errno with the cause in `why`. */
-int helper_start(struct proc *proc, const struct helper_request *request, struct helper **helper,
+int helper_start(struct proc *proc, const struct helper_request *request, struct helper **out,
                  struct buf *why);
 
 /* Kills a helper that has not ended, with its process group, and gives it up: no `exited` follows.

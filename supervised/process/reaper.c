@@ -168,7 +168,7 @@ static void sweep_after(struct reaper *reaper, nsec_t delay)
 /* When many have died, one question about each task beats a walk of them all for each death. */
 static void ask_each_task(struct reaper *reaper)
 {
-    AUTO_FREE pid_t *pids = calloc(reaper->task_count + 1, sizeof *pids);
+    pid_t *pids = calloc(reaper->task_count + 1, sizeof *pids);
     size_t count = 0;
     struct task *task;
 
@@ -178,6 +178,7 @@ static void ask_each_task(struct reaper *reaper)
                 pids[count++] = task->pid;
     for (size_t i = 0; i < count; i++)
         reap(reaper, pids[i]);
+    free(pids);
 }
 
 static void on_sweep(struct ev_loop *loop, ev_timer *watcher, int events)

@@ -56,12 +56,12 @@ struct proc {
 /* ---- world.c: from a spec to a plan ---- */
 
 /* Plans the main process of the run that `proc` describes. Returns 0, or -errno with the cause. */
-int world_plan_run(struct proc *proc, const struct proc_start *start, struct plan **plan,
+int world_plan_run(struct proc *proc, const struct proc_start *start, struct plan **out,
                    struct buf *why);
 
 /* Plans a helper of the run in progress. */
 int world_plan_helper(struct proc *proc, const struct command *command, int output_fd,
-                      struct plan **plan, struct buf *why);
+                      struct plan **out, struct buf *why);
 
 /* The run's environment as its helpers and probes see it. It lasts as long as the run. */
 int world_environment(struct proc *proc, char *const **envp, struct buf *why);
@@ -89,7 +89,7 @@ struct remains {
 struct remains *stop_remains(struct proc *proc);
 
 void stop_init(struct runner *runner);
-void stop_main_exited(struct task *task, const struct proc_exit *exit);
+void stop_main_exited(struct task *task, const struct proc_exit *reaped);
 
 /* Ends each lingering run whose last process is gone. */
 void stop_check_lingering(struct runner *runner);

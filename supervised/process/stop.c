@@ -115,14 +115,14 @@ static bool is_all_gone(struct proc *proc)
     return proc->remains->emptied && !runs_stop_command(proc);
 }
 
-static void end_lingering(struct proc *proc)
+static void end_lingering(struct remains *remains)
 {
-    AUTO_FREE char *detail = proc->remains->detail;
-    struct proc_exit exit = proc->remains->exit;
+    AUTO_FREE char *detail = remains->detail;
+    struct proc_exit exit = remains->exit;
 
-    proc->remains->detail = NULL;
+    remains->detail = NULL;
     exit.detail = detail;
-    end_run(proc, &exit);
+    end_run(remains->proc, &exit);
 }
 
 void stop_check_lingering(struct runner *runner)
@@ -139,7 +139,7 @@ void stop_check_lingering(struct runner *runner)
         }
     }
     while (!LIST_EMPTY(&over))
-        end_lingering(LIST_FIRST(&over)->proc); // NOLINT(clang-analyzer-unix.Malloc)
+        end_lingering(LIST_FIRST(&over)); // NOLINT(clang-analyzer-unix.Malloc)
     if (LIST_EMPTY(&runner->lingering))
         ev_timer_stop(runner->loop, &runner->linger_poll);
 }
@@ -217,7 +217,7 @@ static void on_stop_command_exit(void *context, const struct proc_exit *exit)
     proc->remains->stop_command = NULL;
     if (proc->phase == PHASE_LINGERING) {
         if (is_all_gone(proc))
-            end_lingering(proc);
+            end_lingering(proc->remains);
         return;
     }
     if (proc->killed || (exit->code == 0 && exit->signal == 0))

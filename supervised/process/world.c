@@ -25,7 +25,8 @@ struct own_entries {
 
 static int out_of_memory(struct buf *why)
 {
-    return buf_fail(why, -ENOMEM, "cannot create a process: %s", strerror(ENOMEM));
+    buf_printf(why, "cannot create a process: %s", strerror(ENOMEM));
+    return -ENOMEM;
 }
 
 static void add_identity_entries(const struct proc *proc, struct own_entries *own)
