@@ -56,7 +56,7 @@ struct node {
 
     enum phase phase;
     enum stop_stage stage;
-    enum reason verdict; /* while it stops: the reason that the run will end with */
+    enum reason verdict; /* the reason that the run will end with, once it is stopping */
     enum fate fate;
     bool held : 1;      /* an operator stopped it */
     bool summoned : 1;  /* an operator started it, which `autostart = no` needs */

@@ -60,7 +60,7 @@ bool plan_is_gate(const struct node *node)
 {
     const struct node *member;
 
-    if (!node->spec->autostart)
+    if (!node->spec->autostart || has(node, LEAVING))
         return false;
     if (!node->group)
         return node->spec->ready != NULL;
@@ -70,6 +70,23 @@ bool plan_is_gate(const struct node *node)
         if (plan_is_gate(member))
             return true;
     return false;
+}
+
+void plan_refresh_gate(struct node *node)
+{
+    /* A group that is up is a gate again while a reload has closed one inside it. */
+    bool closes = node->group && has(node, DEFERRED) && any_marked(node, GATE);
+
+    if (!closes && !has(node, PENDING | PLANNED) && node->phase != PHASE_STARTING)
+        return;
+    if (plan_is_gate(node)) {
+        mark(node, GATE | PENDING);
+        return;
+    }
+    unmark(node, GATE);
+    if (!node->spec->autostart || (!is_up(node) && !has(node, PLANNED)))
+        plan_pass_over(node);
+    mark_upward(node->parent, DIRTY);
 }
 
 bool plan_in_order(const struct node *group, const struct node *member)
@@ -88,23 +105,32 @@ struct node *plan_holder(const struct node *node)
     return gate && gate->index < node->index ? gate : NULL;
 }
 
-struct node *plan_innermost(struct node *gate)
+struct node *plan_gate_before(const struct node *node)
 {
-    for (struct node *inner; gate->group && (inner = marked_from(gate, 0, GATE, 0));)
-        gate = inner;
+    struct node *gate = plan_holder(node);
+
+    while (!gate && node->parent->parent &&
+           (!is_up(node->parent) || (has(node, DEFERRED) && has(node->parent, DEFERRED)))) {
+        node = node->parent;
+        gate = plan_holder(node);
+    }
     return gate;
 }
 
 struct node *plan_blocker(const struct node *node)
 {
-    struct node *gate = NULL;
+    struct node *gate = !is_up(node) || has(node, DEFERRED) ? plan_gate_before(node) : NULL;
 
-    for (const struct node *at = node; !gate && at->parent; at = at->parent)
-        if (!is_up(at) || has(at, DEFERRED))
-            gate = plan_holder(at);
     if (!gate && node->group)
         gate = marked_from(node, 0, GATE, 0);
-    return gate ? plan_innermost(gate) : NULL;
+    return gate ? plan_cause(gate) : NULL;
+}
+
+struct node *plan_cause(struct node *gate)
+{
+    struct node *deeper = is_up(gate) || has(gate, QUEUED) ? plan_blocker(gate) : NULL;
+
+    return deeper ? deeper : gate;
 }
 
 static bool stays_up(const struct node *node)
@@ -118,7 +144,11 @@ bool plan_will_run(const struct node *node)
     for (const struct node *above = node->parent; above; above = above->parent)
         if (!stays_up(above))
             return !is_dormant(node) && plan_will_run(node->parent);
-    return stays_up(node) || has(node, PLANNED) || (has(node, VICTIM) && !is_dormant(node));
+    if (stays_up(node) || has(node, PLANNED))
+        return true;
+    /* What becomes of these two is decided when they are down. */
+    bool fails = node->phase == PHASE_STOPPING && node->verdict != REASON_CANCELLED;
+    return (has(node, VICTIM) || (fails && !has(node, DOOMED))) && !is_dormant(node);
 }
 
 bool plan_is_hopeless(const struct node *node)

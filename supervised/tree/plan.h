@@ -22,17 +22,23 @@ void plan_pass_over(struct node *node);
 /* Whether the node keeps later members waiting until it is ready. */
 bool plan_is_gate(const struct node *node);
 
+/* Makes a node that is not ready a gate, or no gate, after a change to what it holds. */
+void plan_refresh_gate(struct node *node);
+
 /* Whether the order of `group` binds this member. */
 bool plan_in_order(const struct node *group, const struct node *member);
 
 /* The earlier sibling that would keep the node from starting, or NULL. */
 struct node *plan_holder(const struct node *node);
 
-/* The innermost closed gate that the node's readiness waits for, other than itself; or NULL. */
+/* The closed gate that keeps the node from its planned start, at its own level or above. */
+struct node *plan_gate_before(const struct node *node);
+
+/* The closed gate that the node's readiness waits for in the end, other than itself; or NULL. */
 struct node *plan_blocker(const struct node *node);
 
-/* Within a closed gate, the innermost one. */
-struct node *plan_innermost(struct node *gate);
+/* What a closed gate waits for in the end: another gate, or itself. */
+struct node *plan_cause(struct node *gate);
 
 /* Whether the node is up to stay, or will be started with no operator's help. */
 bool plan_will_run(const struct node *node);

@@ -6,7 +6,6 @@
 #include "tree/request.h"
 #include "tree/roll.h"
 #include "tree/run.h"
-#include "tree/status.h"
 #include "tree/work.h"
 
 static void condemn(struct node *node, enum fate fate)
@@ -89,12 +88,14 @@ static void start_in_order(struct node *node)
 /* Whether the new spec would have started a node that the old one has left stopped. */
 static bool revives(const struct node *node, const struct spec *spec)
 {
-    if (is_live(node) || has(node, PLANNED))
+    if (has(node, PLANNED) ||
+        (is_live(node) && !has(node, DOOMED) && node->verdict != REASON_CANCELLED))
         return false;
     if (spec->autostart != node->spec->autostart)
         return spec->autostart;
     return spec->restart != node->spec->restart &&
-           policy_restarts(spec->restart, node->last.reason);
+           policy_restarts(spec->restart,
+                           node->phase == PHASE_DOWN ? node->last.reason : REASON_CANCELLED);
 }
 
 static void update(struct node *node, struct spec *spec)
@@ -115,7 +116,7 @@ static void update(struct node *node, struct spec *spec)
 
     if (restarts && node->instance >= 0 && is_up(node->parent))
         mark(node, STALE);
-    else if (restarts || revived)
+    if (revived || (restarts && !is_up(node)))
         start_in_order(node);
     if (was_behind && !restarts) /* the file is back at what it runs */
         unmark(node, STALE);
@@ -155,22 +156,6 @@ static void add(struct node *group, struct wanted *wanted)
         start_in_order(wanted->node);
 }
 
-/* A gate is what its spec says now, and a group that is up is one while it holds a closed one. */
-static void refresh_gate(struct node *node)
-{
-    bool reopens = node->group && has(node, DEFERRED) && any_marked(node, GATE);
-
-    if (!reopens && !has(node, PENDING | PLANNED))
-        return;
-    if (!has(node, LEAVING) && plan_is_gate(node)) {
-        mark(node, GATE | PENDING);
-        return;
-    }
-    unmark(node, GATE);
-    if (!node->spec->autostart || (!is_up(node) && !has(node, PLANNED)))
-        plan_pass_over(node);
-}
-
 static void apply(struct node *group, struct spec *spec)
 {
     uint32_t count = diff_wanted_count(group, spec);
@@ -190,7 +175,7 @@ static void apply(struct node *group, struct spec *spec)
         if (wanted.node) {
             wanted.node->rank = i + 1;
             wanted.node->dynamic = false;
-            refresh_gate(wanted.node);
+            plan_refresh_gate(wanted.node);
         }
     }
     members_arrange(&group->group->members);
@@ -251,24 +236,7 @@ void reload_name_freed(struct tree *tree)
 
 void reload_check_done(struct tree *tree)
 {
-    AUTO_BUF struct buf why = { 0 };
-    const struct node *group;
-    bool waits = tree->next != NULL;
-
-    if (waits || LIST_EMPTY(&tree->root->requests))
-        return;
-    LIST_FOREACH(group, &tree->rolls, group->of_rolls) {
-        const struct node *gate = has(group, DEFERRED) ? plan_blocker(group) : NULL;
-
-        waits = true;
-        if (gate && (plan_is_hopeless(gate) || gate->attempts > 0)) {
-            buf_printf(&why, "the new version of %s is ", group->name);
-            status_add_waiting_for(gate, &why);
-            request_settle_all(tree->root, GOAL_RELOADED, FAULT_START_FAILED, gate, buf_str(&why));
-            return;
-        }
-    }
-    if (!waits)
+    if (!tree->next && LIST_EMPTY(&tree->rolls))
         request_settle_all(tree->root, GOAL_RELOADED, FAULT_NONE, NULL, NULL);
 }
 

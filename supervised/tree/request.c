@@ -88,13 +88,12 @@ static void check_hope(struct tree_request *request)
 
 void request_recheck(struct tree *tree)
 {
-    struct tree_request *request = tree->recheck ? TAILQ_FIRST(&tree->hopeful) : NULL;
+    struct tree_request *request = TAILQ_FIRST(&tree->hopeful);
 
     for (struct tree_request *next; request; request = next) {
         next = TAILQ_NEXT(request, of_tree);
         check_hope(request);
     }
-    tree->recheck = false;
 }
 
 void request_wait(struct tree_request *request, struct node *node, enum goal goal, uint64_t epoch)

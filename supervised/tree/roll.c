@@ -18,15 +18,33 @@ void roll_drop(struct node *group)
         unmark(member, STALE);
 }
 
-static void fail(struct node *group, const struct node *culprit, struct buf *why)
+static void tell_failure(struct node *group, const struct node *culprit, const char *message)
 {
     struct tree *tree = group->tree;
 
-    buf_printf(why, "; the rest of %s is left as it was", group->name);
-    request_settle_all(group, GOAL_ROLLED, FAULT_START_FAILED, culprit, buf_str(why));
+    request_settle_all(group, GOAL_ROLLED, FAULT_START_FAILED, culprit, message);
     if (!tree->next)
-        request_settle_all(tree->root, GOAL_RELOADED, FAULT_START_FAILED, culprit, buf_str(why));
+        request_settle_all(tree->root, GOAL_RELOADED, FAULT_START_FAILED, culprit, message);
+}
+
+static void fail(struct node *group, const struct node *culprit, struct buf *why)
+{
+    buf_printf(why, "; the rest of %s is left as it was", group->name);
+    tell_failure(group, culprit, buf_str(why));
     roll_drop(group);
+}
+
+/* The roll still happens if the gate opens, but nobody should wait for a gate that has failed. */
+static void wait_for_gate(struct node *group)
+{
+    AUTO_BUF struct buf why = { 0 };
+    struct node *gate = plan_gate_before(group);
+
+    if (gate && (plan_is_hopeless(gate = plan_cause(gate)) || gate->attempts > 0)) {
+        buf_printf(&why, "the rolling restart of %s is ", group->name);
+        status_add_waiting_for(gate, &why);
+        tell_failure(group, gate, buf_str(&why));
+    }
 }
 
 void roll_abandon(struct node *group)
@@ -77,8 +95,12 @@ void roll_step(struct node *group)
     AUTO_BUF struct buf why = { 0 };
     struct group *roll = group->group;
 
-    if (!roll->rolls || has(group, DEFERRED))
+    if (!roll->rolls)
         return;
+    if (has(group, DEFERRED)) {
+        wait_for_gate(group);
+        return;
+    }
     if (roll->rolling && !has(roll->rolling, PLANNED | VICTIM) && !is_live(roll->rolling))
         roll->rolling = NULL;
 
@@ -94,7 +116,7 @@ void roll_step(struct node *group)
         struct node *gate = is_dormant(member) ? NULL : plan_holder(member);
         if (gate && has(gate, STALE) && !is_dormant(gate)) {
             member = gate;
-        } else if (gate && plan_is_hopeless(gate = plan_innermost(gate))) {
+        } else if (gate && plan_is_hopeless(gate = plan_cause(gate))) {
             buf_printf(&why, "%s would be ", member->name);
             status_add_waiting_for(gate, &why);
             fail(group, gate, &why);
@@ -113,6 +135,14 @@ void roll_step(struct node *group)
             : NULL;
     if (culprit)
         fail(group, culprit, &why);
+}
+
+void roll_wake_all(struct tree *tree)
+{
+    struct node *group;
+
+    LIST_FOREACH(group, &tree->rolls, group->of_rolls)
+        mark_upward(group, DIRTY);
 }
 
 static bool is_replacement(const struct node *member)

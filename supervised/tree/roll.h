@@ -9,6 +9,9 @@ void roll_begin(struct node *group);
 /* Goes on to the next member if the last one is ready. */
 void roll_step(struct node *group);
 
+/* Has every roll take a step, as what one waits for may lie outside its group. */
+void roll_wake_all(struct tree *tree);
+
 void roll_member_ready(struct node *member);
 
 /* A node has failed before it was ready: a roll that was replacing it stops there. */

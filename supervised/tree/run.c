@@ -109,7 +109,7 @@ static void hand_back(struct node *node, struct outcome outcome)
         tree->over = true;
     else if (!expected && own_doing)
         policy_apply(node, outcome);
-    if (!has(node, PLANNED) || node->phase == PHASE_ABANDONED)
+    if (!has(node, PLANNED) || has(node, GATE) || node->phase == PHASE_ABANDONED)
         tree->recheck = true;
 }
 
@@ -148,7 +148,7 @@ static void begin_members(struct node *group)
         run_reset_counters(member);
         if (!is_dormant(member))
             plan_start(member);
-        else if (!has(member, LEAVING) && plan_is_gate(member))
+        else if (plan_is_gate(member))
             mark(member, GATE | PENDING);
     }
 }
@@ -162,6 +162,7 @@ void run_begin(struct node *node)
     unmark(node, PLANNED | STALE);
     node_clear_detail(node);
     node->epoch++;
+    node->verdict = REASON_NONE;
     node->restarts += node->by_policy;
     node->was_ready = node->healthy = node->starved = false;
     set_phase(node, PHASE_STARTING);

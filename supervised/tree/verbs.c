@@ -69,7 +69,7 @@ enum fault tree_restart(struct node *node, struct tree_request *request, struct 
         return fault;
 
     struct node *gate = is_up(node) ? plan_holder(node) : NULL;
-    if (gate && plan_is_hopeless(gate = plan_innermost(gate))) {
+    if (gate && plan_is_hopeless(gate = plan_cause(gate))) {
         buf_printf(why, "%s is left running, as it would be ", node->name);
         status_add_waiting_for(gate, why);
         return FAULT_START_FAILED;
@@ -141,16 +141,18 @@ enum fault tree_parent_for(struct tree *tree, const char *name, struct node **pa
     return fault;
 }
 
+static void refresh_gates_above(const struct node *node)
+{
+    for (struct node *group = node->parent; group->parent; group = group->parent)
+        plan_refresh_gate(group);
+}
+
 static void admit(struct node *node)
 {
     if (is_up(node->parent) && !is_dormant(node))
         plan_start(node);
-    /* A group that is not ready yet now holds a gate, and so is one. */
     if (plan_is_gate(node))
-        for (struct node *group = node->parent; group->parent && group->spec->autostart;
-             group = group->parent)
-            if (has(group, PENDING | PLANNED))
-                mark(group, GATE | PENDING);
+        refresh_gates_above(node);
 }
 
 enum fault tree_add(struct node *parent, struct spec *spec, struct tree_request *request,
@@ -172,9 +174,13 @@ enum fault tree_add(struct node *parent, struct spec *spec, struct tree_request 
 
 static void dismiss(struct node *node)
 {
+    bool was_gate = plan_is_gate(node);
+
     mark(node, LEAVING);
     unmark(node, GATE);
     plan_cancel(node);
+    if (was_gate)
+        refresh_gates_above(node);
     mark_upward(node, DIRTY);
     node->tree->shifted = true;
 }

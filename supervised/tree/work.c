@@ -146,12 +146,16 @@ bool tree_work(struct tree *tree, nsec_t until)
         if (!tree->interrupted)
             queue_due(tree->top);
         tree->interrupted = !step(tree->top) || !reload_step(tree);
+        if (tree->recheck) {
+            tree->recheck = false;
+            request_recheck(tree);
+            roll_wake_all(tree);
+        }
         more = tree->interrupted || has(tree->top, DIRTY | DUE_BELOW);
     } while (more && work_has_time(tree));
 
     if (!has(tree->top, DIRTY))
         reload_check_done(tree);
-    request_recheck(tree);
     request_answer_settled(tree);
     tell_if_finished(tree);
     return more;

@@ -221,14 +221,13 @@ static void pass_time(struct sim *sim)
     struct fake_node *next = fake_next_deadline(&sim->fake);
     nsec_t end = sim->fake.now + sim_draw(&sim->random, chance(sim, 5) ? 40000 : 500) * MSEC;
 
-    /* Unless children may be wedged, they stop before their time is up. */
-    if (next && next->deadline <= end && !(sim->features & WITH_WEDGES) && next->asked)
-        behave(next);
-    if ((next = fake_next_deadline(&sim->fake)) && next->deadline <= end) {
+    if (!next || next->deadline > end) {
+        sim->fake.now = end;
+    } else if (!(sim->features & WITH_WEDGES) && next->launched && next->asked) {
+        behave(next); /* it stops before its time is up */
+    } else {
         trace("deadline", next->node);
         fake_expire(&sim->fake, next);
-    } else {
-        sim->fake.now = end;
     }
 }
 

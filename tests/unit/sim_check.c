@@ -34,10 +34,12 @@ static bool is_live(const struct node *node)
 
 static bool is_gate(const struct node *node)
 {
-    if (!node_spec(node)->autostart)
+    if (!node_spec(node)->autostart || sim_notes(node)->leaving)
         return false;
     if (!is_group(node))
         return node_spec(node)->ready;
+    if (node_spec(node)->instance)
+        return node_spec(node)->instance->ready;
     FOR_EACH_NODE(member, node)
         if (node_parent(member) == node && is_gate(member))
             return true;
@@ -137,8 +139,9 @@ static void on_exited(struct fake_node *subject, const struct tree_event *event)
     REQUIRE(event->outcome.reason != REASON_NONE, "%s ends for no reason", node_name(node));
     REQUIRE(event->outcome.reason != REASON_CANCELLED || !is_up(node),
             "%s is cancelled without a stop", node_name(node));
+    if (notes->state != STATE_ABANDONED)
+        notes->ended = current->fake.now;
     notes->state = STATE_STOPPED;
-    notes->ended = current->fake.now;
     FOR_EACH_NODE(member, node)
         REQUIRE(!is_live(member), "%s ends before %s", node_name(node), node_name(member));
 }
@@ -166,8 +169,10 @@ static void on_event(struct fake_node *subject, const struct tree_event *event)
             notes->state = STATE_RUNNING;
     } else {
         REQUIRE(notes->state == STATE_STOPPING, "%s is %s with no stop", name, names[event->type]);
-        if (event->type == TREE_ABANDONED)
+        if (event->type == TREE_ABANDONED) {
             notes->state = STATE_ABANDONED;
+            notes->ended = current->fake.now;
+        }
     }
     mirror_event(current->registry, notes->target, node_epoch(subject->node), current->fake.now,
                  event);
@@ -318,8 +323,6 @@ void sim_check_rest(struct sim *sim)
 {
     const struct node *root = tree_root(sim->fake.tree);
 
-    for (size_t i = 0; i < SIM_REQUESTS; i++)
-        REQUIRE(!sim->requests[i].open, "request %zu has had no answer", i);
     FOR_EACH_NODE(node, root) {
         const struct spec *spec = node_spec(node);
         const struct sim_notes *notes = sim_notes(node);
@@ -327,6 +330,9 @@ void sim_check_rest(struct sim *sim)
         AUTO_BUF struct buf detail = { 0 };
 
         node_detail(node, &detail);
+        if (tracing)
+            fprintf(stderr, "%s is %s: %s\n", node_name(node), tree_state_name(state),
+                    buf_str(&detail));
         REQUIRE(!notes->leaving, "%s has not been removed", node_name(node));
         REQUIRE(state == STATE_RUNNING || detail.len, "%s does not say why", node_name(node));
         REQUIRE(state == STATE_RUNNING || state == STATE_STOPPED ||
@@ -337,6 +343,8 @@ void sim_check_rest(struct sim *sim)
             REQUIRE(state != STATE_STOPPED, "%s is permanent, but stopped: %s", node_name(node),
                     buf_str(&detail));
     }
+    for (size_t i = 0; i < SIM_REQUESTS; i++)
+        REQUIRE(!sim->requests[i].open, "request %zu has had no answer", i);
 }
 
 static void check_group_shape(const struct node *group, const struct spec *spec, bool rolled)
