@@ -162,6 +162,16 @@ static bool join_line(struct joiner *joiner, const char *at)
     return false;
 }
 
+/* Whether a line is plainly a header or a `key = value` of its own. */
+static bool stands_alone(const char *text)
+{
+    size_t word = strspn(text, "abcdefghijklmnopqrstuvwxyz-_");
+
+    if (*text == '[')
+        return isalpha((unsigned char)text[1]) && text[strlen(text) - 1] == ']';
+    return isalpha((unsigned char)*text) && strncmp(text + word, " = ", 3) == 0;
+}
+
 /* The line that continues a value, or NULL. Comment lines may stand in between. */
 static char *take_continuation(struct ini_reader *reader, struct joiner *joiner)
 {
@@ -172,7 +182,8 @@ static char *take_continuation(struct ini_reader *reader, struct joiner *joiner)
         text = take_line(reader, &indent);
     while (text && !joiner->quote &&
            (*text == '#' || (*text == ';' && joiner->syntax != INI_WHOLE)));
-    if (!text || !*text)
+    /* A backslash that was left behind must not turn `user = app` into arguments. */
+    if (!text || !*text || (!joiner->quote && indent <= reader->indent && stands_alone(text)))
         return NULL;
     if (indent > reader->indent && !joiner->after_blank) {
         *joiner->out++ = ' ';

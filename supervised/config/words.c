@@ -125,33 +125,38 @@ static int scan_variable(struct scanner *scanner, enum mode mode)
     return 0;
 }
 
-/* After $', in which a backslash escapes as in C. */
+/* After a backslash: takes \n, \r, \t or \xHH, and returns whether it was one of them. */
+static bool scan_code(struct scanner *scanner)
+{
+    const char *at = scanner->at;
+    bool hex = *at == 'x' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+    char byte = (char)(*at == 'n' ? '\n' : *at == 'r' ? '\r' : *at == 't' ? '\t' : '\0');
+
+    if (hex)
+        byte = (char)strtol((char[]){ at[1], at[2], '\0' }, NULL, 16);
+    if (!byte)
+        return false;
+    emit(scanner, &byte, 1);
+    scanner->at += hex ? 3 : 1;
+    return true;
+}
+
+/* At the quote of $'...', in which a backslash escapes as in C. */
 static int scan_escaped(struct scanner *scanner)
 {
-    static const char letters[] = "nrt\\'\"";
-    static const char meanings[] = "\n\r\t\\'\"";
-
     emit(scanner, "", 0);
-    for (const char *at = scanner->at + 1; *at; at++) {
-        const char *letter = *at == '\\' && at[1] ? strchr(letters, at[1]) : NULL;
-        char byte = *at;
+    for (scanner->at++; *scanner->at;) {
+        char byte = *scanner->at++;
 
-        if (byte == '\'') {
-            scanner->at = at + 1;
+        if (byte == '\'')
             return 0;
-        }
-        if (letter) {
-            byte = meanings[letter - letters];
-            at++;
-        } else if (byte == '\\') {
-            if (at[1] != 'x' || strspn(at + 2, "0123456789abcdefABCDEF") < 2 ||
-                strncmp(at + 2, "00", 2) == 0)
-                return buf_fail(scanner->why, -EINVAL,
-                                "$'...' takes only \\n, \\r, \\t, \\\\, \\' and \\x01 to \\xff");
-            byte = (char)strtol((char[]){ at[2], at[3], '\0' }, NULL, 16);
-            at += 3;
-        }
-        emit(scanner, &byte, 1);
+        if (byte != '\\')
+            emit(scanner, &byte, 1);
+        else if (*scanner->at && strchr("\\'\"", *scanner->at))
+            emit(scanner, scanner->at++, 1);
+        else if (!scan_code(scanner))
+            return buf_fail(scanner->why, -EINVAL,
+                            "$'...' takes only \\n, \\r, \\t, \\\\, \\' and \\x01 to \\xff");
     }
     return buf_fail(scanner->why, -EINVAL, "the quote $' is not closed");
 }
@@ -179,10 +184,7 @@ static void scan_backslash(struct scanner *scanner, enum mode mode)
         scanner->at++;
         if (next != '\n')
             emit(scanner, &next, 1);
-    } else if (next && mode == QUOTED && scanner->single && strchr("nrt", next)) {
-        scanner->at++;
-        emit(scanner, next == 'n' ? "\n" : next == 'r' ? "\r" : "\t", 1);
-    } else {
+    } else if (mode != QUOTED || !scanner->single || !scan_code(scanner)) {
         emit(scanner, "\\", 1);
     }
 }

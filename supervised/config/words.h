@@ -19,7 +19,7 @@ int words_split(const char *text, const struct variables *variables, struct buf 
                 struct buf *why);
 
 /* Adds one value: variables are expanded, and quotes around the whole of it are removed. Double
- * quotes also take \n, \r and \t. */
+ * quotes also take \n, \r, \t and \xHH. */
 int words_value(const char *text, const struct variables *variables, struct buf *out,
                 struct buf *why);
 

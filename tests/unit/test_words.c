@@ -97,6 +97,7 @@ START_TEST(an_env_key_holds_one_variable)
         { "B=\" x $A\\n\"", "B= x one\n|" },
         { "\"B=x $A\"", "B=x one|" },
         { "'B=$A'", "B=$A|" },
+        { "B=\"\\x1b\\x00\\d\"", "B=\x1b\\x00\\d|" },
         { "B=$TWO", "B=x  y|" },
         { "B=it's C:\\new \\$A a|b", "B=it's C:\\new $A a|b|" },
         { "B=-Da=1 -Db=\"2 3\"", "B=-Da=1 -Db=\"2 3\"|" },
