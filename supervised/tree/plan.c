@@ -76,8 +76,9 @@ void plan_refresh_gate(struct node *node)
 {
     /* A group that is up is a gate again while a reload has closed one inside it. */
     bool closes = node->group && has(node, DEFERRED) && any_marked(node, GATE);
+    bool unready = has(node, PENDING | PLANNED) || node->phase == PHASE_STARTING;
 
-    if (!closes && !has(node, PENDING | PLANNED) && node->phase != PHASE_STARTING)
+    if (!is_up(node->parent) || !(closes || unready))
         return;
     if (plan_is_gate(node)) {
         mark(node, GATE | PENDING);

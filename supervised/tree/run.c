@@ -311,6 +311,7 @@ void tree_exited(struct node *child, const struct tree_exit *exit)
 {
     const struct check *gate = child->launched->ready;
     struct outcome outcome = { .reason = judge(child, exit),
+                               .never_ran = exit->never_ran,
                                .signal = (uint8_t)exit->signal,
                                .code = (int16_t)(exit->signal ? -1 : exit->code) };
 
@@ -329,6 +330,7 @@ void run_group_ended(struct node *group)
     struct outcome outcome = group->group->ending;
 
     outcome.reason = group->verdict;
+    outcome.never_ran = false;
     if (group->group->gave_up) {
         group->group->give_ups++;
         emit(group, (struct tree_event){ .type = TREE_GAVE_UP,

@@ -79,7 +79,9 @@ void tree_add_ending(struct buf *out, struct outcome outcome, const char *detail
 {
     char name[SIGNAL_NAME_SIZE];
 
-    if (outcome.signal)
+    if (outcome.never_ran)
+        buf_puts(out, "could not be started");
+    else if (outcome.signal)
         buf_printf(out, "was killed by %s", value_signal_name(outcome.signal, name));
     else if (outcome.code >= 0)
         buf_printf(out, "exited with code %d", outcome.code);
@@ -99,7 +101,7 @@ void status_add_ending(const struct node *node, struct buf *out)
 
 void status_add_start_failure(const struct node *node, struct buf *out)
 {
-    buf_printf(out, "%s did not get ready: it ", node->name);
+    buf_printf(out, node->last.never_ran ? "%s " : "%s did not get ready: it ", node->name);
     status_add_ending(node, out);
 }
 

@@ -27,9 +27,10 @@ enum SMALL reason { REASON_NONE, REASON_DONE, REASON_FAILED, REASON_CANCELLED };
 
 /* How a run ended. A group has a code or a signal only from an essential member. */
 struct outcome {
-    enum reason reason;
-    uint8_t signal; /* or 0 */
-    int16_t code;   /* or -1 */
+    enum reason reason : 7;
+    bool never_ran : 1; /* its program could not be started */
+    uint8_t signal;     /* or 0 */
+    int16_t code;       /* or -1 */
 };
 
 const char *tree_state_name(enum state state);
