@@ -82,39 +82,45 @@ static bool quotes_hold_arguments(const char *text, const char *folder)
     return stat(buf_str(&path), &status) == 0 && S_ISREG(status.st_mode);
 }
 
-static int parse_words(struct loader *loader, const char *text, const struct slot *slot,
-                       const struct command **out)
+static int verify_words(struct loader *loader, const char *text)
 {
-    bool unwrap = quotes_hold_arguments(text, slot->folder);
-    struct command *command =
-        new_command(slot, COMMAND_WORDS, text + unwrap, strlen(text) - (unwrap ? 2 : 0));
-
-    if (!command)
-        return no_memory(loader);
-    if (*text == '[' && *file_skip_blanks(text + 1) == '"')
+    if (*text == '[' && *file_skip_blanks(text + 1) == '"' && strstr(text, "\"]"))
         return buf_fail(&loader->why, -EINVAL, "write words as in a shell, not as a JSON list");
 
-    int count = words_split(command->text, NULL, &loader->scratch, &loader->why);
-    if (count < 0)
-        return count;
-    if (!*buf_str(&loader->scratch))
+    int count = words_split(text, NULL, &loader->scratch, &loader->why);
+    if (count >= 0 && !*buf_str(&loader->scratch))
         return buf_fail(&loader->why, -EINVAL, "the program's name is empty");
-    *out = command;
-    return 0;
+    return count < 0 ? count : 0;
+}
+
+static int parse_line(struct loader *loader, enum command_form form, const char *text,
+                      const struct slot *slot, const struct command **out)
+{
+    bool unwrap = quotes_hold_arguments(text, slot->folder);
+
+    if (unwrap && *text == '"' && strchr(text, '\\'))
+        return buf_fail(&loader->why, -EINVAL, "remove the quotes around the whole command");
+
+    struct command *command =
+        new_command(slot, form, text + unwrap, strlen(text) - (unwrap ? 2 : 0));
+    if (!command)
+        return no_memory(loader);
+
+    int error = form == COMMAND_WORDS ? verify_words(loader, command->text) : 0;
+    if (!error)
+        *out = command;
+    return error;
 }
 
 int commands_parse(struct loader *loader, const struct entry *entry, const struct slot *slot)
 {
-    const struct command **field = slot->field;
+    enum command_form form = slot->key->type == TYPE_SHELL ? COMMAND_SHELL : COMMAND_WORDS;
 
     if (entry->is_argv)
         return parse_argv(loader, entry->argv, slot);
     if (key_id(slot->key) == KEY_STOP_COMMAND && value_is(entry->text, "none"))
         return 0;
-    if (slot->key->type == TYPE_COMMAND)
-        return parse_words(loader, entry->text, slot, field);
-    *field = new_command(slot, COMMAND_SHELL, entry->text, strlen(entry->text));
-    return *field ? 0 : no_memory(loader);
+    return parse_line(loader, form, entry->text, slot, slot->field);
 }
 
 static const struct check_word {
@@ -167,7 +173,7 @@ static int parse_operand(struct loader *loader, const char *operand, const struc
 
     switch (check->kind) {
     case CHECK_COMMAND:
-        return parse_words(loader, operand, slot, &check->command);
+        return parse_line(loader, COMMAND_WORDS, operand, slot, &check->command);
     case CHECK_FD:
         error = value_integer(operand, 3, HIGHEST_READY_FD, &fd, &loader->why);
         check->fd = (int)fd;

@@ -64,7 +64,7 @@ int dotenv_assign(const char *text, const struct assigner *assigner, struct buf 
     const char *value = after_name(name);
 
     if (!value)
-        return buf_fail(why, -EINVAL, "expected NAME=value");
+        return buf_fail(why, -EINVAL, "expected NAME=value, with a name of A-Z, a-z, 0-9 and _");
     if (name > text) {
         AUTO_BUF struct buf quoted = { 0 };
 

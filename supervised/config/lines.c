@@ -38,7 +38,9 @@ static char *give_prefix(char *buffer, int size, void *context)
 
     if (!search->line)
         return NULL;
-    size_t length = strnlen(search->line, (size_t)MIN(size - 2, PREFIX_SIZE));
+
+    size_t key_and_sign = strcspn(search->line, "=:") + 1;
+    size_t length = strnlen(search->line, MIN(key_and_sign, (size_t)MIN(size - 2, PREFIX_SIZE)));
     memcpy(buffer, search->line, length);
     buffer[length] = '\0';
     search->line = NULL;
@@ -96,7 +98,7 @@ static void read_section(char *text, struct ini_item *item)
 
 struct ini_item ini_next(struct ini_reader *reader)
 {
-    struct ini_item item = { INI_END };
+    struct ini_item item = { .kind = INI_END };
     size_t indent;
     char *text;
 
@@ -144,6 +146,14 @@ static void follow_quotes(struct joiner *joiner, char byte)
 static bool join_line(struct joiner *joiner, const char *at)
 {
     for (; *at; at++) {
+        size_t plain = strcspn(at, "#;\\\"'");
+
+        if (plain) {
+            joiner->after_blank = isblank((unsigned char)at[plain - 1]);
+            joiner->out = (char *)memmove(joiner->out, at, plain) + plain;
+            if (!*(at += plain))
+                break;
+        }
         if (joiner->after_blank && joiner->syntax != INI_WHOLE &&
             (*at == '#' || (*at == ';' && joiner->syntax == INI_VALUE))) {
             if (!joiner->quote)
@@ -152,7 +162,7 @@ static bool join_line(struct joiner *joiner, const char *at)
         }
         if (*at == '\\' && !at[1])
             return true;
-        joiner->after_blank = *at == ' ' || *at == '\t';
+        joiner->after_blank = false;
         if (*at == '\\' && (!joiner->quote || joiner->escapes || at[1] == '\\'))
             *joiner->out++ = *at++;
         else if (*at == '"' || *at == '\'')

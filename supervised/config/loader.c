@@ -150,7 +150,8 @@ static const char *name_fault(const char *name, size_t size)
         length = text_decode(name + at, size - at, &code);
         if (length == 0)
             return "is not UTF-8";
-        if (is_blank(code) || text_is_control(code) || code == ']')
+        if (code == ']' ||
+            ((code <= ' ' || code > '~') && (is_blank(code) || text_is_control(code))))
             return "cannot hold a blank, a control character or `]`";
         if (begins_segment && (code == '-' || code == '.' || code == '/'))
             return "has a part that is empty or begins with `-` or `.`";

@@ -296,7 +296,9 @@ static void include(struct reading *reading, struct entry entry)
     glob_t matches = { 0 };
 
     /* A bad value is reported with all the others, when the section is built. */
-    if (values_expand(loader, entry.text) < 0)
+    int error = values_expand(loader, entry.text);
+    loader->problems.no_memory |= error == -ENOMEM;
+    if (error)
         return;
     const char *typed = buf_str(&loader->scratch);
     bool wildcard = strpbrk(typed, "*?[");

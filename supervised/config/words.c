@@ -236,12 +236,23 @@ static int scan_special(struct scanner *scanner, enum mode mode, char closer, ch
     return 0;
 }
 
+/* Whether the next bytes hold what a web page makes of a blank or an opening quote. */
+static bool looks_pasted(const struct scanner *scanner, size_t size)
+{
+    return memmem(scanner->at, size, "\xc2\xa0", 2) ||
+           (!scanner->in_word && strncmp(scanner->at, "\xe2\x80\x9c", 3) == 0);
+}
+
 /* Reads up to and including `closer`, which is NUL for the end of the text. */
 static int scan(struct scanner *scanner, enum mode mode, char closer)
 {
     for (;;) {
         size_t plain = strcspn(scanner->at, "$\"'\\}|&;<>` \t\r\n");
 
+        if (mode == BARE_WORDS && looks_pasted(scanner, plain))
+            return buf_fail(
+                scanner->why, -EINVAL,
+                "there is a no-break space or a curly quote; retype it, or put it in plain quotes");
         if (plain)
             emit(scanner, scanner->at, plain);
         scanner->at += plain;

@@ -61,6 +61,7 @@ START_TEST(typed_forms_give_the_clean_spec)
         { "shutdown = 5", "shutdown = ${NOT_SET:-5}" },
         { "command = a b c", "command = a \\\n    b\\\n  # --gone \\\n    c # note" },
         { "command = a b", "command = \"a b\"" },
+        { "shell = a; b", "shell = \"a; b\"" },
         { "command = /bin/sh -e", "command = '/bin/sh -e'" },
         { "command = a \"b c\"", "command = a \"b \\\n      c\"" },
         { "directory = /a/b", "directory = /a\\\n/b/" },
