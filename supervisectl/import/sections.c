@@ -59,9 +59,25 @@ static void add_entry(struct section *section, struct entry *entry)
     HASH_ADD_KEYPTR(hh, section->by_key, entry->key, strlen(entry->key), entry);
 }
 
+/* supervisord takes quotes around a single value for part of it and then fails, so what they were
+ * meant for is the only reading that works. */
+static void drop_quotes(const char *key, struct buf *value)
+{
+    const char *text = buf_str(value);
+
+    if (!key || strcmp(key, "command") == 0 || strcmp(key, "environment") == 0 ||
+        strcmp(key, "process_name") == 0)
+        return;
+    if ((*text == '"' || *text == '\'') && strchr(text + 1, *text) == text + value->len - 1) {
+        value->len--;
+        buf_drop(value, 1);
+    }
+}
+
 static void end_entry(struct reader *reader)
 {
     if (reader->entry) {
+        drop_quotes(reader->entry->key, &reader->value);
         reader->entry->value = writer_keep(reader->writer, &reader->value);
         reader->entry->comments = writer_keep(reader->writer, &reader->entry_comments);
     }
