@@ -10,7 +10,8 @@
 
 struct call {
     struct daemon *daemon;
-    json_t *params; /* an object, checked against the method's row; only during the method */
+    /* An object, checked against the method's row. No part of it outlives the method. */
+    json_t *params;
 
     struct connection *connection;
     struct batch *batch; /* or NULL */

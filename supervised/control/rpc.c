@@ -1,6 +1,7 @@
 /* JSON-RPC 2.0: requests, batches and answers. */
 #include "common/json.h"
 #include "control/connection.h"
+#include "control/document.h"
 #include "control/methods.h"
 
 #include <string.h>
@@ -9,7 +10,7 @@
 enum { LONGEST_ID = 1024 };
 
 struct batch {
-    json_t *requests; /* NULL once all have been started */
+    struct document requests; /* empty once all have been started */
     size_t next;
     size_t holds; /* one for each call in progress, and one for `requests` */
     struct buf answers;
@@ -123,14 +124,17 @@ void *pending_new(struct call *call, size_t size, void (*cancel)(struct pending 
         return NULL;
 
     struct pending *pending = calloc(1, size);
-    if (!pending) {
+    json_t *id = json_copy(call->id);
+    if (!pending || (call->id && !id)) {
+        free(pending);
+        json_decref(id);
         call_no_memory(why);
         return NULL;
     }
     pending->call = *call;
     pending->call.params = NULL;
+    pending->call.id = id;
     pending->cancel = cancel;
-    json_incref(call->id);
     if (call->batch)
         call->batch->holds++;
     call->connection->open_calls++;
@@ -206,19 +210,19 @@ static void run(struct connection *connection, struct batch *batch, json_t *requ
         call_fail(&call, fault, buf_str(&why), NULL);
 }
 
-static void begin_batch(struct connection *connection, json_t *requests)
+/* Takes over the document, unless it returns a fault. */
+static enum fault begin_batch(struct connection *connection, struct document *requests,
+                              struct buf *why)
 {
-    AUTO_BUF struct buf why = { 0 };
-    enum fault fault = connection_may_gather(connection, &why);
-
-    if (!fault && !json_array_size(requests))
-        fault = buf_fail(&why, FAULT_INVALID_REQUEST, "a batch must not be empty");
-    if (!fault && !(connection->batch = malloc(sizeof *connection->batch)))
-        fault = call_no_memory(&why);
-    if (fault)
-        rpc_add_refusal(connection_output(connection), fault, buf_str(&why));
-    else
-        *connection->batch = (struct batch){ .requests = json_incref(requests), .holds = 1 };
+    if (!json_array_size(requests->root))
+        return buf_fail(why, FAULT_INVALID_REQUEST, "a batch must not be empty");
+    if (connection_may_gather(connection, why))
+        return FAULT_LIMIT;
+    if (!(connection->batch = malloc(sizeof *connection->batch)))
+        return call_no_memory(why);
+    *connection->batch = (struct batch){ .requests = *requests, .holds = 1 };
+    *requests = (struct document){ 0 };
+    return FAULT_NONE;
 }
 
 static void end_batch(struct connection *connection)
@@ -226,8 +230,7 @@ static void end_batch(struct connection *connection)
     struct batch *batch = connection->batch;
 
     connection->batch = NULL;
-    json_decref(batch->requests);
-    batch->requests = NULL;
+    document_free(&batch->requests);
     release_batch(connection, batch);
 }
 
@@ -235,36 +238,24 @@ void rpc_continue(struct connection *connection)
 {
     struct batch *batch = connection->batch;
 
-    run(connection, batch, json_array_get(batch->requests, batch->next++));
-    if (batch->next == json_array_size(batch->requests))
+    run(connection, batch, json_array_get(batch->requests.root, batch->next++));
+    if (batch->next == json_array_size(batch->requests.root))
         end_batch(connection);
-}
-
-static void refuse_text(struct connection *connection, const json_error_t *error)
-{
-    AUTO_BUF struct buf why = { 0 };
-    enum fault fault = FAULT_PARSE;
-
-    /* jansson leaves the text empty for most failed allocations. */
-    if (!error->text[0] || json_error_code(error) == json_error_out_of_memory)
-        fault = call_no_memory(&why);
-    else
-        buf_printf(&why, "not JSON, at byte %d: %s", error->position, error->text);
-    rpc_add_refusal(connection_output(connection), fault, buf_str(&why));
 }
 
 void rpc_receive(struct connection *connection, const char *line, size_t size)
 {
-    json_error_t error;
-    json_t *value = json_loadb(line, size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
+    AUTO_BUF struct buf why = { 0 };
+    struct document document = { 0 };
+    enum fault fault = document_parse(&document, line, size, &why);
 
-    if (!value)
-        refuse_text(connection, &error);
-    else if (json_is_array(value))
-        begin_batch(connection, value);
-    else
-        run(connection, NULL, value);
-    json_decref(value);
+    if (json_is_array(document.root))
+        fault = begin_batch(connection, &document, &why);
+    else if (!fault)
+        run(connection, NULL, document.root);
+    if (fault)
+        rpc_add_refusal(connection_output(connection), fault, buf_str(&why));
+    document_free(&document);
 }
 
 void rpc_abort(struct connection *connection)

@@ -1,5 +1,8 @@
 """JSON-RPC on the control socket: framing, batches, params and the rows of `status`."""
+import contextlib
+import itertools
 import json
+import os
 import re
 import signal
 import socket
@@ -9,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, ROOT, alive, program, until
+from harness import PATIENCE, ROOT, SUPERVISED, alive, fixture_program, program, until
 
 TREE = """
 [group app]
@@ -199,6 +202,31 @@ def test_a_client_that_never_reads_is_made_to_wait_and_others_are_not(tree):
             client.socket.sendall(line(request("status", 1)) * 1000)
     old = tree.kill("app/web")
     assert tree.event("child-restarted", "app/web")["pid"] != old
+
+
+def test_any_one_allocation_may_fail_and_costs_at_most_that_connection(daemon):
+    if b"libasan" in Path(SUPERVISED).read_bytes():
+        pytest.skip("the sanitizer has its own allocator")
+    daemon.start(TREE, env={**os.environ, "LD_PRELOAD": fixture_program("libfailonce")}).reach("/")
+    name = "j" * 200
+    calls = line([request("events", "e", follow=False), request("await", 1.5, name="app", epoch=0)])
+    for method, params in [("observe-activity", {}), ("observe", {"name": name}),
+                           ("publish", {"name": name, "event": "started"}), ("status", {}),
+                           ("remove-target", {"name": name}), ("stop", {"name": "gated"})]:
+        calls += line(request(method, 10**17, **params))
+
+    for number in itertools.count(1):
+        client = daemon.connect()
+        client.socket.sendall(line(request("query", name=f"fail-allocation {number}")) + calls)
+        with contextlib.suppress(EOFError, ConnectionResetError):
+            for _ in calls.splitlines():
+                while "method" in client.read():
+                    pass
+        client.close()
+        assert daemon.call("admission", name="fail-allocation 0") == "admitted"
+        if "no allocation failed" in daemon.text("stderr"):
+            break
+    assert number > 100 and daemon.row("app/db")["epoch"] == 1
 
 
 def test_status_has_a_row_for_each_node_in_start_order(tree):

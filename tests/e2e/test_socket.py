@@ -163,6 +163,13 @@ def test_a_viewer_finds_roots_socket(apart):
 
 
 @needs_root
+def test_the_client_tells_a_stranger_why_it_is_kept_out(apart):
+    done = apart("printf '[supervisor]\\nviewer-group = 61000\\n' >> /tmp/tree.ini; serve 0\n"
+                 "as 61001 supervisectl status && exit 1; true")
+    assert "viewer-group" in done.stderr
+
+
+@needs_root
 def test_a_default_folder_that_another_user_owns_is_refused_by_daemon_and_client(apart):
     done = apart("""
         taken=/dev/shm/supervised-61000
