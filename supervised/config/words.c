@@ -239,7 +239,7 @@ static int scan_special(struct scanner *scanner, enum mode mode, char closer, ch
 /* Whether the next bytes hold what a web page makes of a blank or an opening quote. */
 static bool looks_pasted(const struct scanner *scanner, size_t size)
 {
-    return memmem(scanner->at, size, "\xc2\xa0", 2) ||
+    return (memchr(scanner->at, 0xc2, size) && memmem(scanner->at, size, "\xc2\xa0", 2)) ||
            (!scanner->in_word && strncmp(scanner->at, "\xe2\x80\x9c", 3) == 0);
 }
 
