@@ -73,8 +73,8 @@ static bool quotes_hold_arguments(const char *text, const char *folder)
     AUTO_BUF struct buf path = { 0 };
     struct stat status;
 
-    path_resolve(&path, folder, whole ? whole : "/");
-    if (stat(buf_str(&path), &status) == 0)
+    path_resolve(&path, folder, whole ? whole : "");
+    if (!whole || stat(buf_str(&path), &status) == 0)
         return false;
     whole[first - 1] = '\0';
     buf_clear(&path);

@@ -161,7 +161,7 @@ int config_load(const struct config_source *source, struct config *config, struc
 
     load(&loader, source);
 
-    const struct section *root = (struct section *)loader.sections.data;
+    const struct section *root = loader_root(&loader);
     const struct globals *globals = &loader.globals;
     struct config loaded = {
         .root = root ? spec_ref(root->spec) : NULL,

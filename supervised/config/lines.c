@@ -207,8 +207,8 @@ void ini_value(struct ini_reader *reader, struct ini_item *item, enum ini_syntax
     struct joiner joiner = { .syntax = syntax, .start = item->value, .out = item->value };
     const char *text = item->value;
 
-    while (text && join_line(&joiner, text))
-        text = take_continuation(reader, &joiner);
+    while (join_line(&joiner, text) && (text = take_continuation(reader, &joiner)))
+        continue;
     *joiner.out = '\0';
     item->value = file_skip_blanks(item->value);
 

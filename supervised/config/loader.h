@@ -53,9 +53,15 @@ struct loader {
     struct buf why;
 };
 
-#define FOR_EACH_SECTION(section, loader)                                                          \
-    for (struct section *section = (struct section *)(loader)->sections.data;                      \
-         section && (char *)section < (loader)->sections.data + (loader)->sections.len; section++)
+static inline struct section *loader_root(const struct loader *loader)
+{
+    return (struct section *)loader->sections.data;
+}
+
+/* No section may be added meanwhile. */
+#define FOR_EACH_SECTION(name, loader)                                                             \
+    for (struct section * (name) = loader_root(loader);                                            \
+         (name) && (char *)(name) < (loader)->sections.data + (loader)->sections.len; (name)++)
 
 /* ---- loader.c ---- */
 

@@ -30,11 +30,6 @@ struct reading {
     bool stopped;
 };
 
-static struct section *root_of(const struct loader *loader)
-{
-    return (struct section *)loader->sections.data;
-}
-
 static void refuse_kind(struct loader *loader, const struct origin *origin, uint32_t line,
                         const char *kind)
 {
@@ -67,7 +62,7 @@ static void refuse_kind(struct loader *loader, const struct origin *origin, uint
 static struct section *open_root(struct loader *loader, const struct origin *origin, uint32_t line,
                                  const char *name)
 {
-    struct section *root = root_of(loader);
+    struct section *root = loader_root(loader);
 
     if (*name) {
         problems_error(&loader->problems, origin, line, "[supervisor] takes no name");
@@ -251,7 +246,7 @@ static const struct origin *read_before(struct reading *reading, const struct or
 
 static void include_file(struct reading *reading, const char *path, uint32_t line, bool wildcard)
 {
-    const struct origin *main_file = root_of(reading->loader)->origin;
+    const struct origin *main_file = loader_root(reading->loader)->origin;
     const struct origin *origin = new_origin(reading, path);
     struct stat status;
     bool exists = stat(path, &status) == 0;
@@ -290,7 +285,7 @@ static void add_pattern(struct buf *out, const char *folder, const char *pattern
 static void include(struct reading *reading, struct entry entry)
 {
     struct loader *loader = reading->loader;
-    const struct origin *origin = root_of(loader)->origin;
+    const struct origin *origin = loader_root(loader)->origin;
     AUTO_BUF struct buf pattern = { 0 };
     const char *cause = NULL;
     glob_t matches = { 0 };
@@ -326,7 +321,7 @@ bool sections_load(struct loader *loader, const char *path)
 {
     struct reading reading = {
         .loader = loader,
-        .working_directory = root_of(loader)->origin->folder,
+        .working_directory = loader_root(loader)->origin->folder,
         .room = MAX_CONFIGURATION,
     };
     const struct origin *origin = new_origin(&reading, path);
@@ -334,10 +329,10 @@ bool sections_load(struct loader *loader, const char *path)
 
     if (!origin)
         return false;
-    root_of(loader)->origin = origin;
+    loader_root(loader)->origin = origin;
     read_file(&reading, origin);
-    for (uint32_t i = 0; i < root_of(loader)->entry_count && !reading.stopped; i++) {
-        const struct entry *entry = &section_entries(loader, root_of(loader))[i];
+    for (uint32_t i = 0; i < loader_root(loader)->entry_count && !reading.stopped; i++) {
+        const struct entry *entry = &section_entries(loader, loader_root(loader))[i];
 
         if (entry->key != KEY_INCLUDE)
             continue;
