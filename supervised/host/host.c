@@ -51,12 +51,8 @@ static struct ev_loop *new_loop(void)
 static bool command_is_yet_to_run(const struct daemon *daemon)
 {
     const struct node *command = daemon_command(daemon);
-    struct node_status status;
 
-    if (!command)
-        return false;
-    node_status(command, &status);
-    return status.pid == 0 && status.last_exit.reason == REASON_NONE;
+    return command && node_epoch(command) == 0;
 }
 
 void host_stop(struct host *host, int number)
