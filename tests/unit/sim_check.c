@@ -113,6 +113,9 @@ static void on_start(struct fake_node *subject, const struct tree_event *event)
     notes->fenced = false;
     notes->decision_count = 0;
     notes->touched = subject->launched && differs(current->file, subject);
+    /* An earlier file has removed a group above it, and that stop cannot be taken back. */
+    for (const struct node *group = node; (group = node_parent(group));)
+        notes->touched |= !is_up(group);
 }
 
 static void on_stopping(struct fake_node *subject, const struct tree_event *event)
