@@ -14,10 +14,19 @@ struct source; /* one for each child, across its runs */
 /* Also takes over the daemon's own messages: see log_redirect(). NULL without memory. */
 struct output *output_new(struct ev_loop *loop);
 
+/* A log file that was too slow to open for source_open() to wait has failed after all, and the run
+ * of this child should fail for it. Called from the loop; it must not free a source. */
+typedef void output_failure_fn(void *context, const char *name, const char *why);
+void output_on_failure(struct output *output, output_failure_fn *failed, void *context);
+
+/* The children's recent lines: see output/recent.h. */
+struct recent *output_recent(struct output *output);
+
 /* Reads what is left in every pipe and writes everything out, then calls `done` (perhaps at once).
  * A destination that takes nothing for some seconds is given up. */
 void output_drain(struct output *output, void (*done)(void *context), void *context);
 
+/* After the last source. Waits, within a bound, for messages that are still unwritten. */
 void output_free(struct output *output);
 
 /* Opens every log file again, for logrotate. */
@@ -44,3 +53,6 @@ void source_ended(struct source *source);
 
 /* Bytes of this child that write errors have cost. */
 uint64_t source_lost_bytes(const struct source *source);
+
+/* For output/recent.h; NULL if the child has never written. */
+struct author *source_author(const struct source *source);
