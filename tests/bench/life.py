@@ -104,8 +104,8 @@ class Probed(Supervised):
 def as_init() -> Samples:
     with workplace():
         for _ in range(200):
-            for name, option in random.sample([("supervised", []), ("tini", ["-s"])], 2):
-                yield "`-- true`, whole process", name, run_once([name, *option, "--", exe("true")])
+            for init in random.sample([["supervised"], ["tini", "-s"]], 2):
+                yield "`-- true`, whole process", init[0], run_once([*init, "--", exe("true")])
     static = Supervised(1)
     static.daemon = "supervised-static"
     with running(static) as run:

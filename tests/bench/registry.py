@@ -23,9 +23,8 @@ def ns_per_call(*words: str | Path) -> float:
 
 def pipelined(among: int, label: str) -> Samples:
     numbers = random.choices(range(among), k=CALLS)
-    for method, params, result in (("publish", {"event": "started"}, "applied"),
-                                   ("admission", {}, "admitted")):
-        file = calls(method, numbers, **params)
+    for method, result in (("publish", "applied"), ("admission", "admitted")):
+        file = calls(method, numbers, **({"event": "started"} if method == "publish" else {}))
         yield f"pipelined `{method}`, {label}", US, ns_per_call("pipeline", SOCKET, file)
         yield f"pipelined `{method}`, {label}", "jansson alone", ns_per_call("jansson", file, result)
 

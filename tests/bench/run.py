@@ -130,11 +130,10 @@ def install_programs() -> None:
     for name in ("supervised", "supervisectl", "supervisectl-top"):
         shutil.copy(BUILD / name, BIN)
     shutil.copy(BUILD / "static/supervised", BIN / "supervised-static")
-    for name, compiler, source, flags in (("beacon", "musl-gcc", "beacon.c", ["-static"]),
-                                          ("beacon-dynamic", "cc", "beacon.c", []),
-                                          ("caller", "cc", "caller.c", ["-ljansson"])):
-        command = [compiler, "-D_GNU_SOURCE", "-O2", "-s", "-o", f"{BIN}/{name}", f"{HERE}/{source}"]
-        subprocess.run([*command, *flags], check=True)
+    for name, command in {"beacon": "musl-gcc beacon.c -static", "beacon-dynamic": "cc beacon.c",
+                          "caller": "cc caller.c -ljansson"}.items():
+        subprocess.run([*command.split(), "-D_GNU_SOURCE", "-O2", "-s", "-o", f"{BIN}/{name}"],
+                       cwd=HERE, check=True)
     os.environ["PATH"] = f"{BIN}:{os.environ['PATH']}"
 
 
