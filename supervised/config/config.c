@@ -141,7 +141,7 @@ static void load(struct loader *loader, const struct config_source *source)
     link_sections(loader);
     FOR_EACH_SECTION(section, loader)
         build(loader, section);
-    if (problems_full(&loader->problems))
+    if (problems_full(&loader->problems) || loader->expanded > MAX_EXPANDED)
         return;
     if (command)
         bring_to_foreground(loader, command->spec);

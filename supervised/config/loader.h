@@ -10,6 +10,9 @@
 
 #include <uthash.h>
 
+/* Variables and inherited lists let a small file ask for much memory. */
+enum { MAX_EXPANDED = 128 * 1024 * 1024 };
+
 enum SMALL section_kind { SECTION_SUPERVISOR, SECTION_GROUP, SECTION_CHILD };
 
 /* One key and its value, not yet parsed. */

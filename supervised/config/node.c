@@ -5,9 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Variables and inherited lists let a small file ask for much memory. */
-enum { MAX_EXPANDED = 128 * 1024 * 1024 };
-
 struct draft {
     struct loader *loader;
     struct section *section;
