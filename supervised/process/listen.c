@@ -1,5 +1,6 @@
 #include "process/listen.h"
 
+#include "output/place.h"
 #include "process/endpoint.h"
 
 #include <errno.h>
@@ -105,7 +106,7 @@ static int open_port(struct listeners *listeners, const struct listener *listene
 }
 
 /* Removes a socket file that nobody listens on, and nothing else. */
-static int remove_stale_file(const struct listener *listener)
+static int remove_stale_file(const struct listener *listener, const struct place *place)
 {
     struct stat file;
 
@@ -122,41 +123,33 @@ static int remove_stale_file(const struct listener *listener)
     close(fd);
     if (!stale)
         return -EADDRINUSE;
-    return unlink(file_of(listener)) < 0 ? -errno : 0;
+    return unlinkat(place->folder, place->name, 0) < 0 ? -errno : 0;
 }
 
-/* A failure shows when the socket is bound. */
-static void make_folders(const struct listener *listener)
-{
-    struct sockaddr_un copy = listener->endpoint.local;
-    mode_t mask = umask(022);
-
-    for (char *slash = copy.sun_path; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(copy.sun_path, 0755);
-        *slash = '/';
-    }
-    umask(mask);
-}
-
+/* Returns the listening descriptor, or -errno: -ELOOP for a link that cannot be trusted. */
 static int open_file(struct listener *listener, mode_t mode)
 {
-    int error = remove_stale_file(listener);
-
-    if (error)
-        return error;
-    make_folders(listener);
-
-    mode_t mask = umask(0777 & ~mode);
-    int fd = open_socket(listener, false);
-    umask(mask);
-
+    struct place place;
+    struct trouble trouble = { 0 };
     struct stat file;
-    if (fd >= 0 && lstat(file_of(listener), &file) == 0) {
+    mode_t mask = umask(022);
+    int result = place_find(&place, file_of(listener), &trouble);
+
+    if (result < 0 && !trouble.error)
+        result = -ELOOP;
+    if (result == 0)
+        result = remove_stale_file(listener, &place);
+    if (result == 0) {
+        umask(0777 & ~mode);
+        result = open_socket(listener, false);
+    }
+    umask(mask);
+    if (result >= 0 && fstatat(place.folder, place.name, &file, AT_SYMLINK_NOFOLLOW) == 0) {
         listener->device = file.st_dev;
         listener->inode = file.st_ino;
     }
-    return fd;
+    place_close(&place);
+    return result;
 }
 
 /* Works through a descriptor, as the child's user may be able to put a link in the file's place. */
@@ -186,9 +179,12 @@ static int hand_file_over(const struct listener *listener, const struct spec *ch
 
 static int fail(struct buf *why, int error, const char *address)
 {
-    const char *cause =
-        error == -ENOTSOCK ? "a file that is not a socket is in the way" : strerror(-error);
+    const char *cause = strerror(-error);
 
+    if (error == -ENOTSOCK)
+        cause = "a file that is not a socket is in the way";
+    else if (error == -ELOOP)
+        cause = "a link in its path loops, or could have been planted by another user";
     return buf_fail(why, error, "cannot listen on %s: %s", address, cause);
 }
 

@@ -126,8 +126,7 @@ def test_a_rolling_restart_stops_at_the_first_failure(daemon):
     (daemon.dir / "broken").touch()
     refusal = daemon.rpc.refusal("restart", name="web", rolling=True)
     assert refusal.name == "start-failed" and "web/0" in refusal.message
-    (daemon.dir / "broken").unlink()
-    assert pids(daemon)[1:] == before[1:]
+    assert [daemon.row(f"web/{number}")["pid"] for number in (1, 2)] == before[1:]
 
 
 def test_a_bad_release_by_reload_leaves_the_rest_serving(daemon):

@@ -205,6 +205,16 @@ def test_a_link_in_the_sockets_place_hands_nothing_over(daemon):
     assert (daemon.dir / "secret").stat().st_uid == 0
 
 
+@needs_root
+def test_root_follows_no_link_that_another_user_could_have_planted(daemon):
+    for name in ("theirs", "private"):
+        (daemon.dir / name).mkdir()
+    os.chown(daemon.dir / "theirs", 60001, 60001)
+    (daemon.dir / "theirs/run").symlink_to("../private")
+    assert daemon.launch(tree("unix theirs/run/web.sock")).wait() != 0
+    assert "planted" in daemon.text("stderr") and not os.listdir(daemon.dir / "private")
+
+
 @pytest.mark.parametrize("key", ["ready", "health"])
 def test_a_probe_of_a_held_socket_is_an_error_that_points_to_notify(daemon, key):
     address = f"tcp 127.0.0.1:{free_port()}"

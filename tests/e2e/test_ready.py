@@ -278,7 +278,7 @@ def test_the_dependent_of_a_failed_prerequisite_never_runs_and_status_says_why(d
     gated(daemon, f"ready = {gate}\nrestart = temporary", "shell = exit 3")
     assert daemon.event("child-exited", "db")["code"] == 3
     row = wait_detail(daemon, "app", "db")
-    assert "pid" not in row and "fail" in row["detail"]
+    assert "pid" not in row and "code 3" in row["detail"]
     assert daemon.ctl("health").returncode == 3
 
 

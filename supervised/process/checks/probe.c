@@ -30,6 +30,7 @@ struct probe {
     uint32_t sent;
     uint32_t received;
     struct http_reply reply;
+    bool overdue;
 };
 
 static void dial(struct probe *probe);
@@ -331,14 +332,17 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
     struct probe *probe = CONTAINER_OF(timer, struct probe, deadline);
     AUTO_BUF struct buf timeout = { 0 };
 
-    (void)loop;
     (void)events;
     if (probe->reply.result) {
         judge_reply(probe);
-        return;
+    } else if (!probe->overdue) {
+        /* A daemon that was suspended sees its timers before its input: take one more look. */
+        probe->overdue = true;
+        probe_set_timer(loop, timer, 0);
+    } else {
+        clock_add_duration(&timeout, probe->timeout);
+        fail(probe, VERDICT_TIMED_OUT, "no answer in %s", buf_str(&timeout));
     }
-    clock_add_duration(&timeout, probe->timeout);
-    fail(probe, VERDICT_TIMED_OUT, "no answer in %s", buf_str(&timeout));
 }
 
 int probe_new(const struct probe_options *options, struct probe **probe, struct buf *why)
@@ -375,6 +379,7 @@ void probe_try(struct probe *probe, nsec_t timeout)
 {
     probe->timeout = timeout;
     probe->ipv4_error = 0;
+    probe->overdue = false;
     probe->sent = 0;
     probe->received = 0;
     probe->reply = (struct http_reply){ 0 };

@@ -81,12 +81,9 @@ static nsec_t time_to_next_probe(const struct watch *watch)
 {
     nsec_t interval = watch->spec->settings->health_interval;
     nsec_t tick = MAX(MIN(interval / 8, LONGEST_TICK), 1);
-
-    if (interval == NEVER)
-        return NEVER;
-
     nsec_t due = (watch->since + interval + tick / 2) / tick * tick;
     nsec_t left = due - clock_monotonic();
+
     return MAX(left, tick);
 }
 
@@ -150,6 +147,10 @@ static void miss_watchdog(struct watch *watch)
 {
     AUTO_BUF struct buf cause = { 0 };
 
+    /* A daemon that was suspended sees its timers before its input. */
+    inbox_drain(watch->socket);
+    if (ev_is_active(&watch->timer) || watch->phase != PHASE_READY)
+        return;
     buf_puts(&cause, "no WATCHDOG=1 in ");
     clock_add_duration(&cause, watch->watchdog_period * (watch->failures + 1));
     on_health_verdict(watch, VERDICT_TIMED_OUT, buf_str(&cause));
@@ -172,16 +173,6 @@ static void schedule_gate(struct watch *watch)
     nsec_t pause = (clock_monotonic() - watch->since) / 8;
 
     set_timer(watch, MAX(shortest, MIN(pause, LONGEST_PAUSE)));
-}
-
-static void begin_gate(struct watch *watch)
-{
-    watch->since = clock_monotonic();
-    watch->gate_timeout = watch->spec->settings->health_timeout;
-    if (watch->gate)
-        schedule_gate(watch);
-    else
-        set_timer(watch, NEVER);
 }
 
 static void on_gate_verdict(void *context, enum verdict verdict, const char *cause)
@@ -288,7 +279,7 @@ static int open_inboxes(struct watch *watch, struct buf *why)
     const struct spec *child = watch->spec;
     bool watchdog = is_kind(child->health, CHECK_WATCHDOG);
 
-    if (watchdog && child->settings->health_interval != NEVER)
+    if (watchdog)
         watch->watchdog_period = child->settings->health_interval;
     if (watchdog || is_kind(child->ready, CHECK_NOTIFY)) {
         int error = inbox_open_socket(watch->context->loop, child, &watch->socket);
@@ -361,7 +352,11 @@ void watch_begin(struct watch *watch, pid_t pid)
     close_ready_fd(watch);
     inbox_listen(watch->socket, pid, on_notice, watch);
     inbox_listen(watch->pipe, pid, on_notice, watch);
-    begin_gate(watch);
+    if (watch->gate) {
+        watch->since = clock_monotonic();
+        watch->gate_timeout = watch->spec->settings->health_timeout;
+        schedule_gate(watch);
+    }
 }
 
 void watch_assume_ready(struct watch *watch)
@@ -372,11 +367,12 @@ void watch_assume_ready(struct watch *watch)
 
 /* Reloads */
 
-static bool same_check(const struct check *a, const struct check *b)
+static bool same_health(const struct spec *a, const struct spec *b)
 {
-    if (!a || !b)
-        return a == b;
-    return a->kind == b->kind && (!check_is_probe(a) || strcmp(a->text, b->text) == 0);
+    if (!a->health || !b->health)
+        return a->health == b->health;
+    return strcmp(a->health->text, b->health->text) == 0 &&
+           a->settings->health_interval == b->settings->health_interval;
 }
 
 static void take_spec(struct watch *watch, struct spec *child)
@@ -387,53 +383,36 @@ static void take_spec(struct watch *watch, struct spec *child)
     spec_unref(old);
 }
 
-/* What has not changed goes on undisturbed, so frequent reloads cannot hide a sick child. */
-static int change_checks(struct watch *watch, struct spec *child, char *const *envp, bool fresh,
-                         struct buf *why)
+static int replace_health(struct watch *watch, struct spec *child, char *const *envp,
+                          struct buf *why)
 {
-    const struct spec *old = watch->spec;
-    bool new_gate =
-        watch->phase == PHASE_WAITING && (fresh || !same_check(old->ready, child->ready));
-    bool new_health = fresh || !same_check(old->health, child->health) ||
-                      old->settings->health_interval != child->settings->health_interval;
-    struct probe *gate = NULL;
-    struct probe *health = NULL;
+    struct probe *probe = NULL;
+    int error = make_probe(watch, child, child->health, envp, &probe, why);
 
-    int error = new_gate ? make_probe(watch, child, child->ready, envp, &gate, why) : 0;
-    if (!error && new_health)
-        error = make_probe(watch, child, child->health, envp, &health, why);
-    if (error) {
-        probe_free(gate);
+    if (error)
         return error;
-    }
-
     take_spec(watch, child);
-    if (new_gate) {
-        probe_free(watch->gate);
-        watch->gate = gate;
-        begin_gate(watch);
-    }
-    if (new_health) {
-        probe_free(watch->health);
-        watch->health = health;
-        /* The child pings at the pace that it was told, so the period can only grow. */
-        if (watch->watchdog_period)
-            watch->watchdog_period = MAX(watch->watchdog_period, child->settings->health_interval);
-        else if (is_kind(child->health, CHECK_WATCHDOG))
-            log_message("%s: the watchdog applies from the next start", child->name);
-        if (watch->phase == PHASE_READY)
-            begin_health(watch);
-    }
+    probe_free(watch->health);
+    watch->health = probe;
+    /* The child pings at the pace that it was told, so the period can only grow. */
+    if (watch->watchdog_period)
+        watch->watchdog_period = MAX(watch->watchdog_period, child->settings->health_interval);
+    else if (is_kind(child->health, CHECK_WATCHDOG))
+        log_message("%s: the watchdog applies from the next start", child->name);
+    if (watch->phase == PHASE_READY)
+        begin_health(watch);
     return 0;
 }
 
 int watch_update(const struct watch_context *context, struct spec *child,
                  const struct watch_run *run, struct watch **watch, struct buf *why)
 {
+    if (*watch && !same_health((*watch)->spec, child))
+        return replace_health(*watch, child, run->envp, why);
+    /* The same check goes on undisturbed, so that frequent reloads cannot hide a sick child. */
     if (*watch)
-        return (*watch)->phase == PHASE_OVER ? 0
-                                             : change_checks(*watch, child, run->envp, false, why);
-    if (!needs_watch(child))
+        take_spec(*watch, child);
+    if (*watch || !needs_watch(child))
         return 0;
 
     struct watch *made = watch_new(context, child, run->owner);
@@ -441,7 +420,7 @@ int watch_update(const struct watch_context *context, struct spec *child,
         return fail(why, -ENOMEM, "set up its checks");
     made->phase = run->ready ? PHASE_READY : PHASE_WAITING;
 
-    int error = change_checks(made, child, run->envp, true, why);
+    int error = replace_health(made, child, run->envp, why);
     if (error)
         watch_free(made);
     else

@@ -59,8 +59,8 @@ struct watch_run {
     char *const *envp;
 };
 
-/* Gives a run that is not stopping a new spec in place; `*watch` may be NULL before. Returns 0, or
- * -errno with the cause in `why` and the old checks still at work. */
+/* Gives a run that is not stopping a new spec, with the same gate. `*watch` may be NULL. Returns 0,
+ * or -errno with the cause in `why` and the old checks still at work. */
 int watch_update(const struct watch_context *context, struct spec *child,
                  const struct watch_run *run, struct watch **watch, struct buf *why);
 
