@@ -40,6 +40,15 @@ void daemon_wake(struct daemon *daemon)
         ev_idle_start(daemon->loop, &daemon->busy);
 }
 
+static void on_output_failure(void *context, const char *name, const char *why)
+{
+    struct daemon *daemon = context;
+    struct node *child = tree_find(daemon->tree, name);
+
+    if (child && tree_condemn(child, REASON_FAILED, why))
+        daemon_wake(daemon);
+}
+
 static void on_predecessor_gone(void *context)
 {
     struct daemon *daemon = context;
@@ -152,6 +161,7 @@ int daemon_start(struct daemon *daemon, struct ev_loop *loop, const struct daemo
         return failure;
     }
 
+    output_on_failure(daemon->output, on_output_failure, daemon);
     ev_prepare_init(&daemon->work, on_work);
     ev_prepare_start(loop, &daemon->work);
     ev_idle_init(&daemon->busy, on_busy);
