@@ -196,7 +196,7 @@ static int write_processes(struct writer *writer, const struct line *line, int64
         } else if (*line->text == '#') {
             writer_comment(writer, line->text + strspn(line->text, "# "));
         } else {
-            writer_note(writer, line->place, "a line is left out, as under foreman: %s",
+            writer_note(writer, line->place, "a line is left out: %s",
                         line->replaced ? "a later one has its name" : "it is not `name: command`");
             writer_comment(writer, line->text);
         }

@@ -52,6 +52,25 @@ static const char *variable_of(const struct scope *scope, const struct entry *en
     return writer_keep(scope->writer, &value);
 }
 
+/* The count that a variable gives now, to judge by whether it may stay one. */
+static int64_t count_now(const struct scope *scope, const struct entry *numprocs)
+{
+    if (!numprocs || !expand_is_variable(numprocs->value))
+        return 1;
+    const char *name = numprocs->value + strlen("%(ENV_");
+    const char *value = getenv(writer_copy(scope->writer, name, quote_name_length(name)));
+
+    return value ? strtoll(value, NULL, 10) : 1;
+}
+
+static bool uses_count(const struct section *section)
+{
+    for (const struct entry *entry = section->by_key; entry; entry = entry->hh.next)
+        if (strstr(entry->value, "%(numprocs)"))
+            return true;
+    return false;
+}
+
 static void write_autostart(const struct scope *scope, const struct section *section)
 {
     const struct entry *entry = section_get(section, "autostart");
@@ -95,8 +114,8 @@ static int write_processes(struct scope scope, const struct section *section, co
     const char *count = NULL;
 
     scope.number = expand_integer(&scope, section_get(section, "numprocs_start"), 0, INT32_MAX, 0);
-    scope.count = 1;
-    if (fastcgi || suits_instances(&scope, section))
+    scope.count = count_now(&scope, numprocs);
+    if (!uses_count(section) && (fastcgi || suits_instances(&scope, section)))
         count = variable_of(&scope, numprocs, "1");
     if (!count)
         scope.count = expand_integer(&scope, numprocs, 0, IMPORT_MAX_NODES, 1);
