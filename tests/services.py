@@ -80,10 +80,10 @@ class Server:
             try:
                 request, reply = client.recv(65536), self.reply
                 self.requests.append(request)
-                if reply is not None:
+                if reply:
                     client.sendall(reply)
-                    if self.close_after_reply:
-                        client.close()
+                if reply is not None and self.close_after_reply:
+                    client.close()
             except OSError as error:
                 self.errors.append(error)
 
