@@ -43,7 +43,9 @@ void plan_hand_over(struct plan *plan, int from, int to)
  * an address space, and so does death by the OOM killer. */
 bool plan_needs_own_memory(const struct plan *plan)
 {
-    return plan->spec->settings->identity || plan->oom_score[0] || plan->memory_limited;
+    bool changes_ids = plan->spec->settings->identity && !plan->keeps_ids;
+
+    return changes_ids || plan->oom_score[0] || plan->memory_limited;
 }
 
 static const char *resource_name(int resource)

@@ -118,30 +118,43 @@ struct census {
     struct survivor example;
 };
 
-static int take_round(struct predecessor *predecessor, nsec_t waited, struct census *census)
+static int list_survivors(const struct mark *mark, struct buf *list)
 {
     DIR *folder = opendir("/proc");
     const struct dirent *entry;
 
     if (!folder)
         return -errno;
-    predecessor->round++;
     while ((entry = readdir(folder))) {
         const char *name = entry->d_name;
         struct survivor survivor;
         pid_t pid;
 
-        if (!procfs_next_pid(&name, &pid) || !identify(predecessor->mark, pid, &survivor) ||
-            is_our_lineage(&survivor))
-            continue;
-        bool awaited = urge(predecessor, &survivor, waited);
+        if (procfs_next_pid(&name, &pid) && identify(mark, pid, &survivor) &&
+            !is_our_lineage(&survivor))
+            buf_add(list, &survivor, sizeof survivor);
+    }
+    closedir(folder);
+    return list->failed ? -ENOMEM : 0;
+}
+
+/* All are listed before any is signalled, or the list would take in what their handlers start. */
+static int take_round(struct predecessor *predecessor, nsec_t waited, struct census *census)
+{
+    AUTO_BUF struct buf list = { 0 };
+    int result = list_survivors(predecessor->mark, &list);
+    const struct survivor *survivors = (const struct survivor *)list.data;
+
+    predecessor->round++;
+    for (size_t i = 0; result == 0 && i < list.len / sizeof *survivors; i++) {
+        bool awaited = urge(predecessor, &survivors[i], waited);
+
         if (awaited || census->awaited == 0)
-            census->example = survivor;
+            census->example = survivors[i];
         census->awaited += awaited;
         census->undying += !awaited;
     }
-    closedir(folder);
-    return 0;
+    return result;
 }
 
 static void tell(const char *verb, size_t count, const struct survivor *example)

@@ -25,7 +25,9 @@ static bool try_to_hold_sockets(struct runner *runner, const struct spec *spec)
 struct proc *proc_new(struct runner *runner, struct proc *parent, const char *name,
                       struct spec *spec, void *owner)
 {
-    static const struct task_hooks hooks = { .execed = on_execed, .exited = stop_main_exited };
+    static const struct task_hooks hooks = { .execed = on_execed,
+                                             .suspended = terminal_follow_stop,
+                                             .exited = stop_main_exited };
     struct proc *proc = malloc(sizeof *proc);
 
     if (!proc)

@@ -130,19 +130,19 @@ static void report_exit(struct task *task, int status)
     task->hooks->exited(task, &exit);
 }
 
-/* Reaps that child, or with -1 any, if it has exited. */
+/* Reaps that child, or with -1 any, if it has exited. Returns whether it had any news. */
 static bool reap(struct reaper *reaper, pid_t which)
 {
     int status;
-    pid_t pid = waitpid(which, &status, WNOHANG | __WALL);
+    pid_t pid = waitpid(which, &status, WNOHANG | WUNTRACED | __WALL);
 
     if (pid <= 0)
         return false;
-    /* A child that asked to be traced reports its stops to us too. */
-    if (WIFSTOPPED(status))
-        return true;
     struct task *task = reaper_find(reaper, pid);
-    if (task) {
+    if (WIFSTOPPED(status)) {
+        if (task && task->hooks->suspended)
+            task->hooks->suspended(task, WSTOPSIG(status));
+    } else if (task) {
         reaper_remove(reaper, task);
         report_exit(task, status);
     } else {
@@ -235,7 +235,7 @@ static void on_pidfds(struct ev_loop *loop, ev_io *watcher, int events)
 
 int reaper_init(struct reaper *reaper, struct ev_loop *loop, size_t expected_tasks)
 {
-    const struct sigaction action = { .sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP };
+    const struct sigaction action = { .sa_handler = SIG_DFL };
     size_t count = 8;
     sigset_t set;
 

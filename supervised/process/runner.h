@@ -97,6 +97,13 @@ void stop_check_lingering(struct runner *runner);
 /* Drops all that belongs to the run, and makes the proc idle. */
 void stop_forget_run(struct proc *proc);
 
+/* ---- terminal.c ---- */
+
+/* Whether stdin is a terminal with the daemon in its foreground. */
+bool terminal_is_ours(void);
+void terminal_take_back(struct proc *proc);
+void terminal_follow_stop(struct task *task, int signal);
+
 /* ---- diagnose.c ---- */
 
 /* Adds what an exit's code does not say. `left_behind` is whether the run has leftovers. */

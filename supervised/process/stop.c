@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 /* The last leftover is nearly always ours to reap, and polling is for when it is not. */
 #define LINGER_POLL_SECONDS 0.1
@@ -19,25 +18,11 @@ struct remains *stop_remains(struct proc *proc)
     return proc->remains;
 }
 
-static void take_terminal_back(struct proc *proc)
-{
-    sigset_t set, before;
-
-    if (!proc->has_terminal)
-        return;
-    proc->has_terminal = false;
-    sigemptyset(&set);
-    sigaddset(&set, SIGTTOU);
-    pthread_sigmask(SIG_BLOCK, &set, &before);
-    tcsetpgrp(STDIN_FILENO, getpgrp());
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
 void stop_forget_run(struct proc *proc)
 {
     struct remains *remains = proc->remains;
 
-    take_terminal_back(proc);
+    terminal_take_back(proc);
     watch_free(proc->watch);
     if (remains) {
         if (remains->stop_command)
@@ -190,7 +175,7 @@ void stop_main_exited(struct task *task, const struct proc_exit *reaped)
     proc->phase = PHASE_REAPED;
     watch_drain(proc->watch);
     watch_stop(proc->watch);
-    take_terminal_back(proc);
+    terminal_take_back(proc);
 
     diagnose_memory(proc, &exit, &detail);
     bool left_behind = has_leftovers(proc);

@@ -11,6 +11,8 @@ struct task;
 struct task_hooks {
     /* It has become its program. May be NULL. */
     void (*execed)(struct task *task);
+    /* A signal has suspended it. May be NULL. */
+    void (*suspended)(struct task *task, int signal);
     /* It has been reaped, and the task may be used again or freed. */
     void (*exited)(struct task *task, const struct proc_exit *exit);
 };

@@ -254,7 +254,7 @@ static int plan_foreground(struct plan *plan, struct buf *why)
 
     plan->foreground = true;
     /* A daemon that is itself in the background has no terminal to give. */
-    plan->take_terminal = tcgetpgrp(STDIN_FILENO) == getpgrp();
+    plan->take_terminal = terminal_is_ours();
     while (plan->launch.argv[count])
         count++;
     plan->script_argv = calloc(count + 2, sizeof *plan->script_argv);
