@@ -99,7 +99,7 @@ deps-real: PACKAGES = busybox-static cpio e2fsprogs fish gunicorn nginx openssh-
 deps-lint: PACKAGES = clang-format clang-tidy mandoc mypy shellcheck
 deps-fuzz: PACKAGES = clang libclang-rt-dev
 deps-deb: PACKAGES = build-essential debhelper lintian
-deps-bench: PACKAGES = runit s6 supervisor tini
+deps-bench: PACKAGES = iproute2 musl-tools procps runit s6 supervisor tini
 
 deps deps-real deps-lint deps-fuzz deps-deb deps-bench:
 	@.ci/install-packages $(PACKAGES)
@@ -112,7 +112,7 @@ FIXTURES = $(patsubst tests/fixtures/%.c,$(BUILD)/fixtures/%,$(wildcard tests/fi
 FUZZERS = $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
 SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: fixtures test test-unit test-e2e test-real sanitize fuzz bench
+.PHONY: fixtures test test-unit test-e2e test-real test-faults sanitize fuzz bench
 
 $(BUILD)/unit/support.a: $(call objects,$(UNIT_SUPPORT))
 $(BUILD)/unit/test_%: $(BUILD)/obj/tests/unit/test_%.o $(BUILD)/unit/support.a $(ARCHIVES)
@@ -134,6 +134,10 @@ test-unit: $(UNIT_TESTS)
 test-e2e test-real: test-%: all fixtures
 	SUPERVISED_BUILD=$(BUILD) $(PYTEST) tests/$*
 
+# Shows that the simulation catches faults that are planted in the tree.
+test-faults:
+	python3 tests/unit/plant_faults.py
+
 sanitize:
 	$(MAKE) BUILD=$(BUILD)/san CFLAGS='$(SANITIZE)' test-unit test-e2e
 
@@ -152,6 +156,7 @@ fuzz-%: $(BUILD)/fuzzers/% FORCE
 		-artifact_prefix=$(BUILD)/$*- $(BUILD)/corpus/$* tests/fuzz/seeds/$*
 
 bench: deps-bench all
+	$(MAKE) BUILD=$(BUILD)/static STATIC=1 $(BUILD)/static/supervised
 	SUPERVISED_BUILD=$(BUILD) python3 tests/bench/run.py
 
 # ---- Lint ----

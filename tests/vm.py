@@ -10,7 +10,7 @@ import pytest
 from harness import BUILD, program
 from screen import Screen
 
-PATIENCE = 60  # seconds; the processor is emulated
+PATIENCE = 180  # seconds; the processor is emulated
 DISK = "/dev/nvme0n1"
 
 
