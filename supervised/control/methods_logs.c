@@ -24,9 +24,9 @@ static json_t *line_record(const struct passage *line)
     char stamp[CLOCK_STAMP_LEN + 1];
 
     clock_stamp(line->time, stamp);
-    return json_pack("{ss sI ss ss so}", "name", line->author->name, "epoch",
+    return json_pack("{ss sI ss ss sI so}", "name", line->author->name, "epoch",
                      (json_int_t)line->epoch, "stream", channel_name(line->channel), "time", stamp,
-                     "text", json_text(line->text, line->size));
+                     "offset", (json_int_t)line->offset, "text", json_text(line->text, line->size));
 }
 
 static enum pull pull_line(struct subscription *subscription)

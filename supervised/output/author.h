@@ -28,6 +28,7 @@ struct passage {
     enum channel channel;
     const char *text;
     size_t size;
+    uint64_t offset; /* among all output so far; set by output/recent.h */
 };
 
 /* NULL without memory. */

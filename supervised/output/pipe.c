@@ -91,8 +91,14 @@ static void deliver(struct pipe *pipe, struct buf *text)
     enum log_format format = source->formats[route(pipe)];
     /* A piece has been given its newline already, and the line's own would make an empty one. */
     size_t skip = pipe->cut && text->data[0] == '\n';
-    struct passage passage = { source->author, pipe->epoch,       clock_wall(),
-                               pipe->channel,  text->data + skip, text->len - skip };
+    struct passage passage = {
+        .author = source->author,
+        .epoch = pipe->epoch,
+        .time = clock_wall(),
+        .channel = pipe->channel,
+        .text = text->data + skip,
+        .size = text->len - skip,
+    };
 
     pipe->cut = text->data[text->len - 1] != '\n';
     output->turn_work += text->len;

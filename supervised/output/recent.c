@@ -56,7 +56,8 @@ static uint32_t count_lines(const struct passage *passage)
     return lines;
 }
 
-static struct record *record_new(const struct passage *passage, size_t skip)
+static struct record *record_new(const struct recent *recent, const struct passage *passage,
+                                 size_t skip)
 {
     size_t size = passage->size - skip;
     struct record *record = malloc(sizeof *record + size);
@@ -66,6 +67,7 @@ static struct record *record_new(const struct passage *passage, size_t skip)
     *record = (struct record){ .passage = *passage, .refs = 1 };
     record->passage.text = memcpy(record->text, passage->text + skip, size);
     record->passage.size = size;
+    record->passage.offset = recent->end + skip;
     author_ref(passage->author);
     return record;
 }
@@ -202,7 +204,7 @@ void recent_add(struct recent *recent, const struct passage *passage)
         if (!follows(follower, passage->author))
             continue;
         if (!record)
-            record = record_new(passage, 0);
+            record = record_new(recent, passage, 0);
         offer(follower, record, passage);
     }
     if (record && (skip || passage->author->gone)) {
@@ -210,9 +212,10 @@ void recent_add(struct recent *recent, const struct passage *passage)
         record = NULL;
     }
     if (!record && !passage->author->gone)
-        record = record_new(passage, skip);
+        record = record_new(recent, passage, skip);
     if (record)
         keep(recent, record, room);
+    recent->end += passage->size;
 }
 
 void recent_forget(struct recent *recent, struct author *author)
@@ -227,6 +230,7 @@ static void take_line(struct follower *follower, struct passage *line)
     *line = first_record(follower)->passage;
     line->text += follower->offset;
     line->size -= follower->offset;
+    line->offset += follower->offset;
 
     const char *newline = memchr(line->text, '\n', line->size);
     if (newline)

@@ -11,6 +11,7 @@ struct follower;
 struct recent {
     struct records records; /* of all authors, oldest first */
     size_t authors;
+    uint64_t end; /* the offset of the next line to come */
     LIST_HEAD(, follower) live;
     size_t followers;
 };

@@ -23,7 +23,7 @@ def test_a_record_says_who_wrote_what_where_and_when(daemon):
     daemon.reach("idle")
     (record,) = logs(daemon, name="a")
     assert re.fullmatch(r"\d{4}-.*T.*\.\d{6}Z", record.pop("time"))
-    del record["subscription"]
+    del record["subscription"], record["offset"]
     assert record == dict(method="log", name="a", epoch=1, stream="stderr", text="café \ufffd")
 
 
@@ -33,6 +33,13 @@ def test_a_group_is_merged_in_order_and_lines_count_over_all_of_it(daemon):
     assert texts(logs(daemon, name="g", lines=3)) == ["3", "4", "5"]
     assert texts(logs(daemon)) == list("123456")
     assert logs(daemon, lines=0) == logs(daemon, name="idle") == []
+
+
+def test_an_offset_tells_equal_lines_apart_and_stays_with_its_line(daemon):
+    daemon.start(step("a", r"printf 'x\nx\n\nx'") + step("b", "echo x") + IDLE).reach("idle")
+    offsets = [record["offset"] for record in logs(daemon)]
+    assert len(offsets) == 5 and offsets == sorted(set(offsets))
+    assert [record["offset"] for record in logs(daemon, name="a", lines=3)] == offsets[1:4]
 
 
 def test_the_last_words_of_crashed_runs_are_there_when_the_exit_is_told(daemon):

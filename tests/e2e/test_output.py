@@ -125,10 +125,10 @@ def test_lines_never_mix_where_stdout_and_stderr_are_one(daemon, kind):
     daemon.start(text, stdout=writer, stderr=writer)
     assert os.get_blocking(writer)
     os.close(writer)
-    with os.fdopen(os.dup(reader), "rb", buffering=0) as stream:
-        data = b""
-        while data.count(b" | ") < 1200:
-            data += stream.read(1 << 16)
+    data, bars = bytearray(), 0
+    while bars < 1200:
+        data += (block := os.read(reader, 1 << 16))
+        bars += block.count(b"|")
     daemon.process.terminate()
     lines = (data + read_all(reader)).decode().splitlines()
     own = [line for line in lines if line.startswith("supervised: ")]

@@ -30,6 +30,10 @@ def failure(daemon, name):
     return event["detail"]
 
 
+def lost(daemon, name):
+    return daemon.call("status", name=name, usage=True)["nodes"][0]["lost_log_bytes"]
+
+
 def test_folders_are_created_and_the_mode_ignores_the_umask(daemon):
     daemon.start(says("a", "@DIR@/x/y/log") + says("b", "@DIR@/b", "log-mode = 0604"), umask=0o077)
     for name, mode in ("x/y/log", 0o640), ("b", 0o604):
@@ -134,7 +138,7 @@ def test_a_full_disk_is_reported_once_with_the_size_and_logging_resumes(daemon):
         (disk / "ballast").write_bytes(bytes(60 << 10))
         for _ in range(10):
             feed.write(b"x" * 999 + b"\n")
-        until(lambda: daemon.row("a").get("lost_log_bytes") == 10000 - 4096, "the loss")
+        until(lambda: lost(daemon, "a") == 10000 - 4096, "the loss")
         (disk / "ballast").unlink()
         feed.write(b"again\n")
         messages = daemon.wait_text("stderr", " bytes")

@@ -32,7 +32,7 @@ static void clean_up(void)
 
 static struct passage passage_of(struct author *author, const char *text, size_t size)
 {
-    return (struct passage){ author, 7, 86400 * SEC + 5000, CHANNEL_ERR, text, size };
+    return (struct passage){ author, 7, 86400 * SEC + 5000, CHANNEL_ERR, text, size, 0 };
 }
 
 static void say(struct author *author, const char *text)
