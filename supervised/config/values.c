@@ -210,17 +210,6 @@ static int read_rlimit(int resource, const char *text, rlim_t *out, struct buf *
 
 static int parse_rlimit(struct loader *loader, char *text, const struct slot *slot)
 {
-    static const char *const names[] = {
-        [RLIMIT_AS] = "as",           [RLIMIT_CORE] = "core",
-        [RLIMIT_CPU] = "cpu",         [RLIMIT_DATA] = "data",
-        [RLIMIT_FSIZE] = "fsize",     [RLIMIT_LOCKS] = "locks",
-        [RLIMIT_MEMLOCK] = "memlock", [RLIMIT_MSGQUEUE] = "msgqueue",
-        [RLIMIT_NICE] = "nice",       [RLIMIT_NOFILE] = "nofile",
-        [RLIMIT_NPROC] = "nproc",     [RLIMIT_RSS] = "rss",
-        [RLIMIT_RTPRIO] = "rtprio",   [RLIMIT_RTTIME] = "rttime",
-        [RLIMIT_STACK] = "stack",     [RLIMIT_SIGPENDING] = "sigpending",
-        [RLIM_NLIMITS] = NULL,
-    };
     char *rest;
     const char *name = strtok_r(text, " \t=:", &rest);
     const char *soft = name ? strtok_r(NULL, " \t=:", &rest) : NULL;
@@ -231,7 +220,7 @@ static int parse_rlimit(struct loader *loader, char *text, const struct slot *sl
         return buf_fail(&loader->why, -EINVAL,
                         "expected a name and a limit, as in `nofile 4096` or `nofile 1024:4096`");
     name += strncasecmp(name, "RLIMIT_", 7) == 0 ? 7 : 0;
-    if (value_keyword(name, names, &limit.resource, &loader->why) < 0 ||
+    if (value_keyword(name, spec_rlimit_names, &limit.resource, &loader->why) < 0 ||
         read_rlimit(limit.resource, soft, &limit.value.rlim_cur, &loader->why) < 0 ||
         read_rlimit(limit.resource, hard ? hard : soft, &limit.value.rlim_max, &loader->why) < 0)
         return -EINVAL;

@@ -237,10 +237,10 @@ static int scan_special(struct scanner *scanner, enum mode mode, char closer, ch
 }
 
 /* Whether the next bytes hold what a web page makes of a blank or an opening quote. */
-static bool looks_pasted(const struct scanner *scanner, size_t size)
+static bool looks_pasted(const char *text, size_t size)
 {
-    return (memchr(scanner->at, 0xc2, size) && memmem(scanner->at, size, "\xc2\xa0", 2)) ||
-           (!scanner->in_word && strncmp(scanner->at, "\xe2\x80\x9c", 3) == 0);
+    return (memchr(text, 0xc2, size) && memmem(text, size, "\xc2\xa0", 2)) ||
+           (text[size] == ' ' && strncmp(text + size + 1, "\xe2\x80\x9c", 3) == 0);
 }
 
 /* Reads up to and including `closer`, which is NUL for the end of the text. */
@@ -249,7 +249,7 @@ static int scan(struct scanner *scanner, enum mode mode, char closer)
     for (;;) {
         size_t plain = strcspn(scanner->at, "$\"'\\}|&;<>` \t\r\n");
 
-        if (mode == BARE_WORDS && looks_pasted(scanner, plain))
+        if (mode == BARE_WORDS && looks_pasted(scanner->at, plain))
             return buf_fail(
                 scanner->why, -EINVAL,
                 "there is a no-break space or a curly quote; retype it, or put it in plain quotes");

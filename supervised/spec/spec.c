@@ -29,6 +29,18 @@ const struct settings default_settings = {
     .group = NO_GROUP,
 };
 
+const char *const spec_rlimit_names[] = {
+    [RLIMIT_AS] = "as",           [RLIMIT_CORE] = "core",
+    [RLIMIT_CPU] = "cpu",         [RLIMIT_DATA] = "data",
+    [RLIMIT_FSIZE] = "fsize",     [RLIMIT_LOCKS] = "locks",
+    [RLIMIT_MEMLOCK] = "memlock", [RLIMIT_MSGQUEUE] = "msgqueue",
+    [RLIMIT_NICE] = "nice",       [RLIMIT_NOFILE] = "nofile",
+    [RLIMIT_NPROC] = "nproc",     [RLIMIT_RSS] = "rss",
+    [RLIMIT_RTPRIO] = "rtprio",   [RLIMIT_RTTIME] = "rttime",
+    [RLIMIT_STACK] = "stack",     [RLIMIT_SIGPENDING] = "sigpending",
+    [RLIM_NLIMITS] = NULL,
+};
+
 void *piece_new(struct piece **pieces, size_t size)
 {
     struct piece *piece = calloc(1, sizeof(*piece) + size);

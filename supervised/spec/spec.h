@@ -201,3 +201,6 @@ enum spec_change spec_compare(const struct spec *old, const struct spec *new, co
 /* Keywords, as the file and the protocol spell them. */
 const char *spec_kind_name(enum kind kind);
 const char *spec_strategy_name(enum strategy strategy);
+
+/* By resource, ending in NULL. */
+extern const char *const spec_rlimit_names[];

@@ -41,6 +41,8 @@ START_TEST(words_split_as_in_a_shell)
         { "a $ $1 $$A 5$", "a|$|$1|$$A|5$|" },
         { "a \"b\\n\\\\\" $'c\\nd\\x41\\''", "a|b\\n\\|c\ndA'|" },
         { "sh -c \"a ; b > $(c) `d`\" \\;", "sh|-c|a ; b > $(c) `d`|;|" },
+        { "a ${A:-b\xe2\x80\x9c} ${A:-$A\xe2\x80\x9c}", "a|one|one|" },
+        { "a \xe2\x80\x9c", "!curly quote" },
         { "a B=c", "a|B=c|" },
         { "a $NO", "!`NO` is not set" },
         { "a 'b", "!not closed" },
