@@ -51,10 +51,18 @@ enum access access_of_peer(int fd, const struct config *config)
 const struct allowance *access_allowance(enum access access)
 {
     static const struct allowance full = {
-        .request = MIB, .unread = 16 * MIB, .open_calls = 200000, .departures = 16 * MIB
+        .request = MIB,
+        .unread = 16 * MIB,
+        .open_calls = 200000,
+        .broad_streams = 1024,
+        .departures = 16 * MIB,
     };
     static const struct allowance view = {
-        .request = 16 * KIB, .unread = 128 * KIB, .open_calls = 64, .departures = 64 * KIB
+        .request = 16 * KIB,
+        .unread = 128 * KIB,
+        .open_calls = 64,
+        .broad_streams = 4,
+        .departures = 64 * KIB,
     };
 
     return access == ACCESS_FULL ? &full : &view;

@@ -80,8 +80,8 @@ struct connection {
     struct subscription *subscriptions; /* by id */
     TAILQ_HEAD(, subscription) awake;
     uint32_t issued[STREAM_KINDS];
+    uint32_t open[STREAM_KINDS];
     uint32_t held_subscriptions; /* by batches */
-    uint32_t activity_watchers;
 };
 
 /* control.c */

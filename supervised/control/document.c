@@ -15,7 +15,7 @@ struct block {
 
 /* jansson gives an allocator no context. */
 static struct block *blocks;
-static jmp_buf *escape;
+static jmp_buf no_memory;
 
 static void *allocate(size_t size)
 {
@@ -25,7 +25,7 @@ static void *allocate(size_t size)
         struct block *block = malloc(sizeof *block + room);
 
         if (!block)
-            longjmp(*escape, 1);
+            longjmp(no_memory, 1);
         *block = (struct block){ .older = blocks, .size = room };
         blocks = block;
     }
@@ -41,11 +41,9 @@ static void keep(void *pointer)
 static enum fault load(json_t **root, const char *text, size_t size, struct buf *why)
 {
     json_error_t error;
-    jmp_buf no_memory;
 
     if (setjmp(no_memory))
         return buf_fail(why, FAULT_LIMIT, "out of memory");
-    escape = &no_memory;
     *root = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
     if (!*root)
         return buf_fail(why, FAULT_PARSE, "not JSON, at byte %d: %s", error.position, error.text);

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { DEFAULT_TIMEOUT_MS = 60000, ACTIVITY_WATCHERS_PER_CONNECTION = 8 };
+enum { DEFAULT_TIMEOUT_MS = 60000 };
 
 /* A node is one target, with or without the slashes that the other methods allow around it. */
 static const char *target_name(const struct call *call)
@@ -254,7 +254,6 @@ enum fault method_observe(struct call *call, struct buf *why)
 struct survey {
     struct subscription subscription;
     struct activity_watcher watcher;
-    struct connection *connection;
     uint64_t epoch;
 };
 
@@ -290,28 +289,19 @@ static void close_survey(struct subscription *subscription)
     struct survey *survey = (struct survey *)subscription;
 
     activity_unwatch(&survey->watcher);
-    survey->connection->activity_watchers--;
     free(survey);
 }
 
 enum fault method_observe_activity(struct call *call, struct buf *why)
 {
     static const struct stream stream = { STREAM_ACTIVITY, pull_activity, close_survey };
-    struct connection *connection = call->connection;
-
-    /* Each one adds to the cost of every target that comes or goes. */
-    if (connection->activity_watchers >= ACTIVITY_WATCHERS_PER_CONNECTION)
-        return buf_fail(why, FAULT_LIMIT, "this connection observes activity %d times, the limit",
-                        ACTIVITY_WATCHERS_PER_CONNECTION);
-
     struct survey *survey = calloc(1, sizeof *survey);
+
     if (!survey)
         return call_no_memory(why);
-    survey->connection = connection;
     survey->epoch = epoch_of(call);
-    survey->watcher.limit = access_allowance(connection->access)->departures;
+    survey->watcher.limit = access_allowance(call->connection->access)->departures;
     survey->watcher.wake = on_activity;
-    connection->activity_watchers++;
     activity_watch(call->daemon->registry, &survey->watcher);
     return subscription_open(&survey->subscription, &stream, call, why);
 }

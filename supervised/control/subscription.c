@@ -128,6 +128,7 @@ static void close_subscription(struct subscription *subscription)
     put_to_sleep(subscription);
     HASH_DEL(connection->subscriptions, subscription);
     connection->open_calls--;
+    connection->open[subscription->stream->kind]--;
     connection->held_subscriptions -= subscription->batch != NULL;
     subscription->connection = NULL;
     subscription->stream->close(subscription);
@@ -159,6 +160,10 @@ static enum fault enrol(struct subscription *subscription, struct connection *co
 
     if (fault)
         return fault;
+    if (kind != STREAM_LIFECYCLE &&
+        connection->open[kind] >= access_allowance(connection->access)->broad_streams)
+        return buf_fail(why, FAULT_LIMIT, "this connection has %u such streams, the limit",
+                        connection->open[kind]);
     if (connection->issued[kind] + 1 >= 1U << NUMBER_BITS)
         return buf_fail(why, FAULT_LIMIT, "this connection has used up its handles; open another");
     subscription->id = handle(connection, kind, connection->issued[kind] + 1);
@@ -166,6 +171,7 @@ static enum fault enrol(struct subscription *subscription, struct connection *co
     if (!subscription->hh.tbl)
         return call_no_memory(why);
     connection->issued[kind]++;
+    connection->open[kind]++;
     connection->open_calls++;
     return FAULT_NONE;
 }

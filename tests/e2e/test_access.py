@@ -122,6 +122,12 @@ def test_viewers_cannot_use_up_the_connections(daemon):
 def test_a_viewer_has_a_small_allowance(daemon):
     daemon.start(GROUPS + CHILDREN)
     viewer = connect_as(daemon, VIEWERS)
+    for method in ("events", "logs", "observe-activity"):
+        params = {"follow": True} if method == "logs" else {}
+        handles = [viewer.call(method, **params)["subscription"] for _ in range(4)]
+        assert viewer.refusal(method).name == "limit"
+        for handle in handles:
+            viewer.call("unsubscribe", subscription=handle)
     for i in range(32):
         viewer.call("observe", name=f"j{i}")
         viewer.send("await", name=f"j{i}")
