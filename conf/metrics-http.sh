@@ -1,3 +1,4 @@
+#!/bin/sh
 # Answers one HTTP request, whatever it asks for, with the tree's metrics. See metrics.ini.
 end=$(printf '\r')
 while read -r line && [ -n "${line%"$end"}" ]; do :; done

@@ -335,10 +335,12 @@ static void write_minfds(struct job *job, const struct entry *entry)
 {
     int64_t count = expand_integer(&job->scope, entry, 0, INT32_MAX, 1024);
 
-    if (count > 1024)
-        writer_key(job->writer, "rlimit", "nofile %" PRId64, count);
-    else
+    if (count <= 1024) {
         entry_leave_out(job->writer, entry, "children keep the limit that the daemon was given");
+        return;
+    }
+    writer_note(job->writer, entry->place, "`minfds` was a minimum, and `rlimit` is exact");
+    writer_key(job->writer, "rlimit", "nofile %" PRId64, count);
 }
 
 #define OWN_LOG "the daemon's own messages go to its stderr"

@@ -105,39 +105,44 @@ void writer_comment(struct writer *writer, const char *text)
     }
 }
 
-static void add_note(struct writer *writer, struct place place, const char *text)
+/* Returns the text of the note, without its place. */
+PRINTF_LIKE(3, 0)
+static const char *add_note(struct writer *writer, struct place place, const char *format,
+                            va_list args)
 {
-    const char *line = place.line
-                           ? writer_format(writer, "%s:%zu: %s", place.file, place.line, text)
-                           : writer_format(writer, "%s: %s", place.file, text);
+    AUTO_BUF struct buf text = { 0 };
+
+    buf_puts(&text, place.file);
+    buf_printf(&text, place.line ? ":%zu: " : ": ", place.line);
+    size_t start = text.len;
+
+    buf_vprintf(&text, format, args);
+    const char *line = writer_keep(writer, &text);
 
     if (claim(writer, line) == 1) {
         text_add_printable(writer->notes, line, strlen(line));
         buf_putc(writer->notes, '\n');
     }
+    return line + start;
 }
 
 void writer_note(struct writer *writer, struct place place, const char *format, ...)
 {
-    AUTO_BUF struct buf text = { 0 };
     va_list args;
 
     va_start(args, format);
-    buf_vprintf(&text, format, args);
+    const char *text = add_note(writer, place, format, args);
     va_end(args);
-    add_note(writer, place, buf_str(&text));
-    writer_comment(writer, writer_format(writer, "NOTE: %s", buf_str(&text)));
+    writer_comment(writer, writer_format(writer, "NOTE: %s", text));
 }
 
 int writer_fail(struct writer *writer, int code, struct place place, const char *format, ...)
 {
-    AUTO_BUF struct buf text = { 0 };
     va_list args;
 
     va_start(args, format);
-    buf_vprintf(&text, format, args);
+    add_note(writer, place, format, args);
     va_end(args);
-    add_note(writer, place, buf_str(&text));
     return code;
 }
 
