@@ -17,15 +17,16 @@ JOBS ?= $(shell nproc)
 # ---- Building ----
 #
 # libev, jansson and inih are linked in where their archives exist, which saves start-up time and
-# memory. SHARED_LIBS=1 loads them instead. STATIC=1 links in the C library too.
+# memory. SHARED_LIBS=1 loads them instead. STATIC=1 links in the C library too; glibc then warns
+# about getpwnam and its kin, which common/static_libc.c makes safe.
 
 WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 HARDENING = -fstack-protector-strong -fstack-clash-protection -fPIE
 ALL_CPPFLAGS = -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -DHASH_NONFATAL_OOM=1 \
 	-DVERSION='"$(VERSION)"' -I. -Isupervised $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -pthread -fno-strict-aliasing $(WARNINGS) $(HARDENING) $(CFLAGS)
-ALL_LDFLAGS = $(if $(filter 1,$(STATIC)),-static-pie,-pie) -Wl,-z,relro,-z,now,--as-needed \
-	$(LDFLAGS)
+ALL_LDFLAGS = $(if $(filter 1,$(STATIC)),-static-pie -u static_libc_setup,-pie) \
+	-Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 
 archive = $(if $(filter 1,$(SHARED_LIBS)),,$(filter /%,$(shell $(CC) -print-file-name=lib$(1).a)))
 LIBS = $(foreach name,ev jansson inih,$(or $(call archive,$(name)),-l$(name)))

@@ -118,6 +118,13 @@ def test_the_static_programs_need_no_library():
     assert libraries_of(*static_programs()) == set()
 
 
+def test_the_static_daemon_loads_no_nss_module_for_an_unknown_user(scratch):
+    put(scratch, "tree.ini", "[child a]\ncommand = true\nuser = no-such-user\n")
+    argv = [static_programs()[0], "-c", scratch / "tree.ini", "--check"]
+    result = subprocess.run(argv, capture_output=True, text=True)
+    assert result.returncode == 78 and "no-such-user" in result.stderr
+
+
 @pytest.mark.parametrize("errno", [ENOSYS, EPERM])
 def test_a_command_runs_with_nothing_around_it(container, errno):
     script = "echo $PPID $(id -u); touch /x || ls /proc/self || ls /etc/passwd || exit 7"
