@@ -48,22 +48,6 @@ bool plan_needs_own_memory(const struct plan *plan)
     return changes_ids || plan->oom_score[0] || plan->memory_limited;
 }
 
-static const char *resource_name(int resource)
-{
-    static const char *const names[] = {
-        [RLIMIT_AS] = "as",           [RLIMIT_CORE] = "core",
-        [RLIMIT_CPU] = "cpu",         [RLIMIT_DATA] = "data",
-        [RLIMIT_FSIZE] = "fsize",     [RLIMIT_LOCKS] = "locks",
-        [RLIMIT_MEMLOCK] = "memlock", [RLIMIT_MSGQUEUE] = "msgqueue",
-        [RLIMIT_NICE] = "nice",       [RLIMIT_NOFILE] = "nofile",
-        [RLIMIT_NPROC] = "nproc",     [RLIMIT_RSS] = "rss",
-        [RLIMIT_RTPRIO] = "rtprio",   [RLIMIT_RTTIME] = "rttime",
-        [RLIMIT_STACK] = "stack",     [RLIMIT_SIGPENDING] = "sigpending",
-    };
-
-    return (size_t)resource < COUNT_OF(names) ? names[resource] : "?";
-}
-
 static void add_exec_step(const struct plan *plan, const struct progress *progress, struct buf *out)
 {
     const char *program = plan->launch.argv[0];
@@ -99,7 +83,7 @@ static void add_step(const struct plan *plan, const struct progress *progress, s
         break;
     case STEP_RLIMIT:
         buf_printf(out, "set rlimit %s",
-                   resource_name(settings->rlimits[progress->item]->resource));
+                   spec_rlimit_names[settings->rlimits[progress->item]->resource]);
         break;
     case STEP_GROUPS:
     case STEP_GROUP:
