@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import alive, until, wait_gone
+from harness import alive, needs_root, until, wait_gone
 from services import IDLE, Server, environment, notify, notify_address, pid_of, wait_detail
 
 OK = b"HTTP/1.1 200 OK\r\n\r\n"
@@ -138,6 +138,31 @@ def test_a_daemon_without_descriptors_does_not_blame_the_child(daemon, probe):
             resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, limits)
         server.wait_requests(3)
         assert daemon.row("a")["pid"] == pid
+
+
+def test_a_daemon_without_descriptors_does_not_fail_a_command(daemon):
+    keys = "health = command sh -c 'echo >> @DIR@/count'\nhealth-failures = 1\nhealth-timeout = 1m"
+    pid = daemon.start(tree(keys)).reach("a")["pid"]
+    limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE)
+    # Fewer than the daemon has open, but enough for the command, which inherits the limit.
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (8, limits[1]))
+    try:
+        wanted = len(daemon.text("count")) + 3
+        until(lambda: "detail" in daemon.row("a") or len(daemon.text("count")) > wanted, "probes")
+    finally:
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, limits)
+    assert daemon.reach("a")["pid"] == pid
+
+
+@needs_root
+def test_a_daemon_without_pids_does_not_blame_the_child(daemon):
+    uid = 100000 + os.getpid()  # has no other process to count against the limit
+    os.chown(daemon.dir, uid, uid)
+    two_processes = lambda: resource.setrlimit(resource.RLIMIT_NPROC, (2, 2))  # noqa: E731
+    keys = "stdout = null\nhealth = command true\nhealth-failures = 1"
+    daemon.start(tree(keys), user=uid, cwd="/", preexec_fn=two_processes)
+    pid = wait_detail(daemon, "a", "cannot make the health check")["pid"]
+    assert (daemon.row("a")["pid"], daemon.row("a")["state"]) == (pid, "running")
 
 
 def test_a_daemon_that_was_held_up_does_not_blame_the_child(daemon):

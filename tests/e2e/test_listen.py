@@ -3,11 +3,13 @@ import os
 import pwd
 import socket
 import stat
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, fixture_program, free_port, needs_root
+from harness import PATIENCE, fixture_program, free_port, needs_root, program
 from services import IDLE, Server, environment, has_ipv6
 
 GREETER = f"command = {fixture_program('greeter')}\nready = notify"
@@ -85,6 +87,19 @@ def test_a_client_waits_through_a_reload_and_a_move_to_another_child(daemon, nam
     daemon.configure(tree(f"TCP localhost:{port}", name=name))
     daemon.call("reload")
     assert greeting(waiting)[0] == daemon.reach(name)["pid"]
+
+
+@needs_root
+def test_a_reload_may_widen_an_address_on_the_same_port(daemon):
+    own_network = [program("unshare"), "--net"]
+    if subprocess.run([*own_network, "true"]).returncode != 0:
+        pytest.skip("needs a network namespace")
+    wrapper = [*own_network, "sh", "-c", f'{program("ip")} link set lo up && exec "$@"', "-"]
+    daemon.start(tree("tcp 127.0.0.1:80"), wrapper=wrapper).reach("web")
+    daemon.configure(tree("tcp 0.0.0.0:80"))
+    daemon.call("reload")
+    sockets = Path(f"/proc/{daemon.reach('web')['pid']}/net/tcp").read_text().splitlines()[1:]
+    assert [line.split()[1] for line in sockets] == ["00000000:0050"]
 
 
 def test_a_socket_that_nobody_names_any_more_is_closed(daemon):

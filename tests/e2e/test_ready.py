@@ -1,12 +1,13 @@
 """The `ready` gates, and what waits behind them."""
 import os
+import re
 import signal
 import socket
 import subprocess
 
 import pytest
 
-from harness import PATIENCE, fixture_program, needs_root, program, until, wait_gone
+from harness import PATIENCE, ROOT, SUPERVISED, fixture_program, needs_root, program, until, wait_gone
 from services import (
     IDLE,
     Server,
@@ -304,3 +305,13 @@ def test_runs_leave_no_descriptor_behind(daemon):
     for _ in range(20):
         daemon.call("restart", name="db")
     until(lambda: descriptors(daemon.process.pid) <= before, "the descriptors to be closed")
+
+
+def test_the_guides_examples_load(daemon):
+    examples = re.findall(r"```ini\n(.*?)```", (ROOT / "docs/services.md").read_text(), re.S)
+    assert examples
+    for example in examples:
+        # --check also looks for the programs, which are not installed here.
+        daemon.configure(re.sub(r"(command(?: =)?) [\w/-]+", r"\1 true", example))
+        checked = subprocess.run([SUPERVISED, "--check", "-c", daemon.file], capture_output=True)
+        assert checked.returncode == 0, checked.stderr
