@@ -32,6 +32,15 @@ static bool is_live(const struct node *node)
     return is_up(node) || sim_notes(node)->state == STATE_STOPPING;
 }
 
+/* A node that a file has removed stays for as long as it holds an abandoned child. */
+static bool may_be_ghost(const struct node *node)
+{
+    FOR_EACH_NODE(member, node)
+        if (sim_notes(member)->state == STATE_ABANDONED && !without(WITH_RELOADS))
+            return true;
+    return false;
+}
+
 static bool is_gate(const struct node *node)
 {
     if (!node_spec(node)->autostart || sim_notes(node)->leaving)
@@ -72,7 +81,7 @@ static void check_start_order(const struct node *node)
 
         if (node_parent(earlier) != group || sim_notes(earlier)->leaving)
             continue;
-        if (is_gate(earlier))
+        if (is_gate(earlier) && !may_be_ghost(earlier))
             REQUIRE(state != STATE_STARTING && state != STATE_RESTARTING,
                     "%s starts before the gate %s is ready", node_name(node), node_name(earlier));
         if (without(WITH_RELOADS | WITH_VERBS | WITH_SHAPES))
