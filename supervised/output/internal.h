@@ -21,7 +21,7 @@ struct sink {
     UT_hash_handle by_path;
     LIST_ENTRY(sink) of_all;
     STAILQ_ENTRY(sink) of_unsent;
-    struct tasks unsent; /* gathered in this turn of the loop */
+    struct tasks unsent; /* not yet with the pool */
     struct lane lane;
     struct file file;
     struct job *closing; /* made in advance, so that closing cannot fail */
@@ -69,6 +69,9 @@ struct output {
     struct sink *files;               /* by path */
     LIST_HEAD(, sink) sinks;
     STAILQ_HEAD(, sink) unsent;
+    size_t unsent_weight;
+    nsec_t sent_at;
+    ev_timer linger;
     size_t queued;
     size_t overdue_opens;
 
@@ -98,6 +101,10 @@ bool sinks_init(struct output *output);
 
 /* Hands what has been gathered to the threads. */
 void sinks_send(struct output *output);
+
+/* Likewise, but right after the last time it gathers for a moment more: waking a thread costs
+ * more than a small write. */
+void sinks_send_soon(struct output *output);
 
 /* Frees the sinks. False if a thread is stuck in one, which then stays, as must the output. */
 bool sinks_free(struct output *output);

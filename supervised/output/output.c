@@ -71,7 +71,11 @@ static void on_flush(struct ev_loop *loop, ev_prepare *prepare, int events)
     (void)events;
     output->turn_work = 0;
     report_dropped_messages(output);
-    if (ev_is_active(&output->draining) && drain_step(output)) {
+    if (!ev_is_active(&output->draining)) {
+        sinks_send_soon(output);
+        return;
+    }
+    if (drain_step(output)) {
         ev_timer_stop(loop, &output->draining);
         output->drained(output->drained_context);
     }

@@ -8,7 +8,7 @@
 enum {
     READY_THREADS = 2, /* started as soon as there is work for them, and kept */
     STACK_SIZE = 128 << 10,
-    TURN_WEIGHT = 128 << 10, /* a lane's share before others get theirs, and its memory returns */
+    TURN_WEIGHT = 256 << 10, /* a lane's share before others get theirs, and its memory returns */
 };
 
 #define STARVED (10 * MSEC)

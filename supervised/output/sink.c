@@ -9,7 +9,8 @@
 
 enum {
     SMALL_WRITE = 16 << 10, /* is copied; a larger one takes its buffer along */
-    ROOM = 768 << 10,
+    BATCH = 256 << 10,
+    ROOM = 1280 << 10,
     TIGHT_ROOM = 16 << 10, /* once all sinks together hold ALL_ROOM */
     ALL_ROOM = 32 << 20,
 };
@@ -18,6 +19,8 @@ enum {
  * while that open still hangs. */
 #define OPEN_PATIENCE (40 * MSEC)
 #define OPEN_IMPATIENCE (MSEC / 2)
+
+#define LINGER MSEC
 
 struct wish {
     SLIST_ENTRY(wish) link;
@@ -42,6 +45,7 @@ static void post(struct sink *sink, struct job *job)
     job->sink = sink;
     sink->queued += job->task.weight;
     sink->output->queued += job->task.weight;
+    sink->output->unsent_weight += job->task.weight;
 }
 
 void sinks_send(struct output *output)
@@ -50,6 +54,25 @@ void sinks_send(struct output *output)
         STAILQ_REMOVE_HEAD(&output->unsent, of_unsent);
         pool_submit(output->pool, &sink->lane, &sink->unsent);
     }
+    output->unsent_weight = 0;
+    output->sent_at = clock_monotonic();
+    ev_timer_stop(output->loop, &output->linger);
+}
+
+void sinks_send_soon(struct output *output)
+{
+    if (output->unsent_weight == 0)
+        return;
+    if (output->unsent_weight >= BATCH || clock_monotonic() - output->sent_at >= LINGER)
+        sinks_send(output);
+    else if (!ev_is_active(&output->linger))
+        ev_timer_again(output->loop, &output->linger);
+}
+
+static void on_lingered(struct ev_loop *loop, ev_timer *timer, int events)
+{
+    (void)loop, (void)events;
+    sinks_send(CONTAINER_OF(timer, struct output, linger));
 }
 
 static struct sink *sink_new(struct output *output, const char *name)
@@ -397,6 +420,7 @@ static void on_done(struct task *task)
 bool sinks_init(struct output *output)
 {
     STAILQ_INIT(&output->unsent);
+    ev_timer_init(&output->linger, on_lingered, 0, (double)LINGER / SEC);
     output->pool = pool_new(output->loop, jobs_run, on_done);
     for (enum channel channel = CHANNEL_OUT; channel < CHANNELS; channel++) {
         struct sink *sink = sink_new(output, channel_name(channel));
@@ -418,6 +442,7 @@ bool sinks_free(struct output *output)
 {
     bool stuck = output->pool && !pool_free(output->pool);
 
+    ev_timer_stop(output->loop, &output->linger);
     HASH_CLEAR(by_path, output->files);
     for (struct sink *sink = LIST_FIRST(&output->sinks), *next; sink; sink = next) {
         next = LIST_NEXT(sink, of_all);

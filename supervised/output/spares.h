@@ -6,7 +6,7 @@
 
 #include <ev.h>
 
-enum { MAX_SPARES = 12 };
+enum { MAX_SPARES = 24 };
 
 struct spares {
     struct ev_loop *loop;
