@@ -155,6 +155,7 @@ static void finish_pipe(struct pipe *pipe, void *context)
 
 void output_drain(struct output *output, void (*done)(void *context), void *context)
 {
+    pool_insist(output->pool);
     pipes_visit(output, finish_pipe, NULL);
     if (drain_step(output)) {
         done(context);
@@ -183,6 +184,7 @@ static void settle(struct output *output)
 void output_free(struct output *output)
 {
     output->failed = NULL;
+    pool_insist(output->pool);
     pipes_visit(output, finish_pipe, NULL);
     settle(output);
     log_redirect(output->inherited[CHANNEL_ERR]->queued ? discard_message : NULL, NULL);

@@ -30,6 +30,7 @@ struct pool {
     size_t threads;
     size_t running;
     nsec_t last_finish;
+    bool insisting;
     bool closed;
 };
 
@@ -112,6 +113,8 @@ static bool add_thread(struct pool *pool)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     pool->threads += started;
+    while (pool->insisting && !pool->threads && pool->queued)
+        run_next(pool);
     return started;
 }
 
@@ -207,6 +210,13 @@ bool pool_wait(struct pool *pool, struct lane *lane, nsec_t patience)
     bool settled = !lane->busy;
     pthread_mutex_unlock(&pool->lock);
     return settled;
+}
+
+void pool_insist(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->insisting = true;
+    pthread_mutex_unlock(&pool->lock);
 }
 
 void pool_collect(struct pool *pool)

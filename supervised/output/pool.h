@@ -42,6 +42,10 @@ void pool_submit(struct pool *pool, struct lane *lane, struct tasks *tasks);
  */
 bool pool_wait(struct pool *pool, struct lane *lane, nsec_t patience);
 
+/* From now on, if not even one thread can be started, tasks run on the caller's: for the very end,
+ * when the choice is between that and losing them. */
+void pool_insist(struct pool *pool);
+
 /* Calls `done` for what has been run, as the loop otherwise would. */
 void pool_collect(struct pool *pool);
 

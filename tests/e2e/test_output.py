@@ -4,12 +4,14 @@ import os
 import pty
 import random
 import re
+import signal
 import socket
+import subprocess
 import tty
 from pathlib import Path
 
 import pytest
-from harness import needs_root, until
+from harness import SUPERVISED, needs_root, program, until
 
 
 def once(name, script, keys=""):
@@ -202,7 +204,7 @@ def test_messages_to_a_blocked_stderr_are_bounded_and_counted(daemon):
     os.close(writer)
     daemon.configure("[child a]\n" + "".join(f"{'k' * 100}{n} = 1\n" for n in range(500)))
     for _ in range(150):
-        daemon.process.send_signal(1)
+        daemon.process.send_signal(signal.SIGHUP)
         daemon.call("status")
         daemon.call("status")
     daemon.process.terminate()
@@ -227,6 +229,17 @@ def test_a_console_that_another_made_nonblocking_loses_nothing(daemon):
     daemon.launch(once("a", "seq 200000"), stdout=writer)
     os.close(writer)
     assert read_all(reader).count(b"\n") == 200000
+
+
+@needs_root
+def test_a_daemon_that_may_have_no_thread_still_says_why_it_ends(daemon):
+    os.chown(daemon.dir, 12346, 12346)
+    limited = [program("prlimit"), "--nproc=1", program("setpriv"), "--reuid=12346"]
+    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}  # the leak check needs a thread
+    if subprocess.run([*limited, SUPERVISED, "--version"], env=env, capture_output=True).returncode:
+        pytest.skip("needs a build that runs under another user and one process")
+    assert daemon.launch(once("a", "true"), wrapper=limited, env=env).wait() != 0
+    assert "Resource temporarily unavailable" in daemon.text("stderr")
 
 
 @needs_root
