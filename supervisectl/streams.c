@@ -11,10 +11,8 @@
 struct position {
     bool begun;                     /* a subscription was answered */
     json_int_t seq;                 /* of the last event or lifecycle record */
-    char time[CLOCK_STAMP_LEN + 1]; /* of the last record, or "" */
-    size_t at_that_time;            /* log lines, as one read gives them all one time */
-    size_t repeats;                 /* of those, the ones that are yet to come again */
-    bool catching_up;               /* what comes may have been printed before */
+    json_int_t offset;              /* log lines that begin before it are not to be printed */
+    char time[CLOCK_STAMP_LEN + 1]; /* of the last lifecycle record */
 };
 
 struct stream {
@@ -32,11 +30,6 @@ struct follower {
     struct position position;
 };
 
-static void keep_time(struct position *position, const json_t *record)
-{
-    *stpncpy(position->time, view_string(record, "time"), CLOCK_STAMP_LEN) = '\0';
-}
-
 static void resume_events(const struct position *position, json_t *arguments)
 {
     if (position->seq)
@@ -52,7 +45,6 @@ static bool advance_events(struct position *position, const json_t *event)
     return true;
 }
 
-/* Lines have no numbers, so all that is retained is fetched, and told apart by its time. */
 static void resume_logs(const struct position *position, json_t *arguments)
 {
     (void)position;
@@ -61,33 +53,22 @@ static void resume_logs(const struct position *position, json_t *arguments)
 
 static bool advance_logs(struct position *position, const json_t *line)
 {
-    int order = strcmp(view_string(line, "time"), position->time);
-
-    if (view_is(line, "type", "gap"))
+    if (!json_object_get(line, "offset"))
         return true;
-    if (position->catching_up && order < 0)
+    if (view_integer(line, "offset") < position->offset)
         return false;
-    if (order == 0 && position->repeats) {
-        position->repeats--;
-        return false;
-    }
-    position->catching_up = false;
-    position->repeats = 0;
-    position->at_that_time = order ? 1 : position->at_that_time + 1;
-    keep_time(position, line);
+    position->offset = view_integer(line, "offset") + 1;
     return true;
 }
 
 /* A new observer is first given the current record. */
 static bool advance_lifecycle(struct position *position, const json_t *record)
 {
-    bool known = position->seq == view_integer(record, "seq") &&
-                 view_is(record, "time", position->time) && position->catching_up;
-
-    position->catching_up = false;
+    if (position->seq == view_integer(record, "seq") && view_is(record, "time", position->time))
+        return false;
     position->seq = view_integer(record, "seq");
-    keep_time(position, record);
-    return !known;
+    *stpncpy(position->time, view_string(record, "time"), CLOCK_STAMP_LEN) = '\0';
+    return true;
 }
 
 static const struct stream *stream_of(const struct peer *peer)
@@ -163,18 +144,16 @@ static void on_subscribed(struct peer *peer, const struct answer *answer)
 {
     struct follower *follower = peer->state;
     struct position *position = &follower->position;
+    const json_t *lines = json_object_get(peer->session->request->params, "lines");
 
     if (peer_refused(peer, answer))
         return;
     peer->listening = true;
     follower->subscription = view_integer(answer->result, "subscription");
-    position->catching_up = position->begun;
-    position->repeats = position->at_that_time;
-    /* With -n 0 there is no line to go by, and the other host's clock is taken to be ours. */
-    if (!position->begun && !follower->restarted &&
-        request_has(peer->session->request, PARAM_LINES) &&
-        !view_integer(peer->session->request->params, "lines"))
-        clock_stamp(clock_wall(), position->time);
+    /* With -n 0 there may be no line to go by when the link is lost. */
+    if (!position->begun && !follower->restarted && json_is_integer(lines) &&
+        json_integer_value(lines) == 0)
+        position->offset = view_integer(answer->result, "offset");
     position->begun = true;
 }
 

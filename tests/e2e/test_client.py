@@ -281,6 +281,7 @@ def test_events_come_line_by_line_and_end_with_the_daemon(tree):
         assert "subscription" not in events.next(type="child-started")
         tree.kill("app/db")
         assert events.next(type="child-exited")["signal"] == 9
+        events.next(type="child-restarted")
         tree.stop()
         assert events.wait() == 0
         assert records(events.rest())[-1]["reason"] == "cancelled"

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from client_support import Stream, ctl, environment, records
-from harness import BUILD, until, wait_gone
+from harness import BUILD, SUPERVISECTL, until, wait_gone
 
 STAND_IN = f"""#!/bin/sh
 cd "$(dirname "$0")"
@@ -200,7 +200,7 @@ def test_what_the_history_dropped_meanwhile_is_a_gap(fleet):
     with fleet.stream("-H", "one", "events", "--json") as events:
         events.next(seq=1)
         fleet.cut("one")
-        for _ in range(3):
+        for _ in range(20):
             one.call("restart", name="db")
         fleet.mend("one")
         assert events.next(type="gap")["missed"] + 2 == events.next()["seq"]
@@ -262,6 +262,23 @@ def test_logs_resume_with_no_line_lost_or_doubled(fleet):
         logs.next(text="3")
         assert [line["text"] for line in logs.seen if "text" in line] == [
             "same", "same", "same", "1", "2", "3"]
+
+
+def test_logs_that_began_with_no_line_resume_from_that_moment(fleet):
+    os.mkfifo(fleet.dir / "words")
+    one = fleet.add("one", f"[child a]\nshell = echo old; exec cat 0<> {fleet.dir}/words\n")
+    until(lambda: "old" in one.ctl("logs").stdout, "the old line")
+    # The link passes the answers to the two calls that begin a stream, and then breaks.
+    (fleet.dir / "one.first").write_text(
+        f"rm one.first; touch one.down; exec 3<&0; mkfifo answers\n"
+        f"{SUPERVISECTL} -s one/control.sock proxy <&3 3<&- > answers &\n"
+        "exec sed -u '/\"offset\"/q' answers")
+    with fleet.stream("-H", "one", "logs", "-f", "-n0", "--json") as logs:
+        logs.next(type="losing-locality")
+        (fleet.dir / "words").write_text("new\n")
+        until(lambda: "new" in one.ctl("logs").stdout, "the new line")
+        fleet.mend("one")
+        assert logs.next(name="a")["text"] == "new"
 
 
 def test_ssh_does_not_outlive_a_killed_client(fleet):
