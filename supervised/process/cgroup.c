@@ -165,25 +165,30 @@ static void vacate_base(struct cgroups *cgroups)
     }
 }
 
+static bool is_offered(const char *folder, const char *controller)
+{
+    AUTO_BUF struct buf text = { 0 };
+
+    procfs_read(&text, "%s/cgroup.controllers", folder);
+    char *rest = text.len ? (char *)buf_str(&text) : NULL;
+    for (const char *word; (word = strsep(&rest, " \n"));)
+        if (strcmp(word, controller) == 0)
+            return true;
+    return false;
+}
+
 static int enable(struct cgroups *cgroups, size_t control, struct buf *why)
 {
     const char *name = controls[control].name;
+    AUTO_BUF struct buf text = { 0 };
 
+    if (!is_offered(cgroups->base, name))
+        return buf_fail(why, -ENOTSUP, "the cgroup %s has no %s controller", cgroups->base, name);
     /* The kernel would take `cpu` and `pids` with us still inside, and turn the tree threaded. Only
      * the root of all cgroups, which has no type, is exempt. */
-    AUTO_BUF struct buf type = { 0 };
-    AUTO_BUF struct buf offered = { 0 };
-    procfs_read(&offered, "%s/cgroup.controllers", cgroups->base);
-    bool is_offered = false;
-    char *rest = offered.len ? (char *)buf_str(&offered) : NULL;
-    for (const char *word; (word = strsep(&rest, " \n"));)
-        is_offered |= strcmp(word, name) == 0;
-    if (!is_offered)
-        return buf_fail(why, -ENOTSUP, "the cgroup %s has no %s controller", cgroups->base, name);
-
-    if (procfs_read(&type, "%s/cgroup.type", cgroups->base) == 0) {
+    if (procfs_read(&text, "%s/cgroup.type", cgroups->base) == 0) {
         vacate_base(cgroups);
-        if (procfs_read(&type, "%s/cgroup.procs", cgroups->base) == 0 && type.len > 0)
+        if (procfs_read(&text, "%s/cgroup.procs", cgroups->base) == 0 && text.len > 0)
             return buf_fail(why, -EBUSY, "the cgroup %s holds other processes than the daemon",
                             cgroups->base);
     }

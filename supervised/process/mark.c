@@ -26,25 +26,37 @@ static uint64_t token_of(const struct stat *file)
     return (hash >> 2 | 1ULL << 62) >> TOKEN_SHIFT;
 }
 
+/* Returns 1 if the file was there already, 0 if it is new, or -errno. */
+static int claim(const char *path, struct stat *file)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (fd < 0 && errno != EEXIST)
+        return -errno;
+    if (fd >= 0)
+        close(fd);
+    if (lstat(path, file) < 0)
+        return -errno;
+    /* Another user could have linked another daemon's file here. */
+    if (fd < 0 && (file->st_uid != geteuid() || file->st_nlink != 1))
+        return -EPERM;
+    return fd < 0;
+}
+
 int mark_open(struct mark *mark, const char *socket)
 {
-    struct stat file;
+    struct stat file = { 0 };
     char *path;
 
     if (asprintf(&path, "%s.mark", socket) < 0)
         return -ENOMEM;
-    bool inherited = mknod(path, S_IFREG | 0600, 0) < 0;
-    int result = inherited && errno != EEXIST ? -errno : 0;
-
-    if (result == 0 && lstat(path, &file) < 0)
-        result = -errno;
-    else if (result == 0 && inherited && (file.st_uid != geteuid() || file.st_nlink != 1))
-        result = -EPERM;
-    else if (result == 0)
-        *mark = (struct mark){ .path = path, .token = token_of(&file), .inherited = inherited };
-    if (mark->path != path)
+    int existed = claim(path, &file);
+    if (existed < 0) {
         free(path);
-    return result;
+        return existed;
+    }
+    *mark = (struct mark){ .path = path, .token = token_of(&file), .inherited = existed };
+    return 0;
 }
 
 void mark_close(struct mark *mark, bool all_gone)

@@ -9,11 +9,12 @@
 #include <sys/wait.h>
 
 #define SWEEP_SLICE (5 * MSEC)
+#define LONGEST_REST_PER_TASK (MSEC / 100) /* as a walk may have been preempted */
 
 enum {
     BATCH = 64,
     SWEEP_REST = 20, /* times as long as a fruitless walk took */
-    CROWD = 8,       /* finds in one sweep that suggest many more */
+    CROWD = 2,       /* finds in one sweep that suggest many more */
 };
 
 static struct bucket *bucket_of(const struct reaper *reaper, pid_t pid)
@@ -165,42 +166,56 @@ static void sweep_after(struct reaper *reaper, nsec_t delay)
     ev_timer_start(reaper->loop, &reaper->sweep);
 }
 
-/* When many have died, one question about each task beats a walk of them all for each death. */
-static void ask_each_task(struct reaper *reaper)
+static void reap_bucket(struct reaper *reaper, size_t index)
 {
-    pid_t *pids = calloc(reaper->task_count + 1, sizeof *pids);
-    size_t count = 0;
-    struct task *task;
+    struct task *task = SLIST_FIRST(&reaper->buckets[index]);
 
-    for (size_t i = 0; pids && i < reaper->bucket_count; i++)
-        SLIST_FOREACH(task, &reaper->buckets[i], in_bucket)
-            if (task->pidfd < 0)
-                pids[count++] = task->pid;
-    for (size_t i = 0; i < count; i++)
-        reap(reaper, pids[i]);
-    free(pids);
+    /* A hook may change any chain, so each find starts this one again. */
+    while (task) {
+        if (task->pidfd < 0 && reap(reaper, task->pid))
+            task = SLIST_FIRST(&reaper->buckets[index]);
+        else
+            task = SLIST_NEXT(task, in_bucket);
+    }
+}
+
+/* The rest after a fruitless walk keeps sweeps to a small share of the daemon's time. */
+static void rest_after(struct reaper *reaper, nsec_t asked)
+{
+    nsec_t now = clock_monotonic();
+    nsec_t rest = SWEEP_REST * (now - asked);
+    nsec_t longest = (nsec_t)reaper->task_count * LONGEST_REST_PER_TASK;
+
+    reaper->next_sweep = now + (rest < longest ? rest : longest);
+}
+
+/* Returns whether it came to its end within one slice. When finds are many and each is slow, one
+ * question about each task beats a walk of them all for each death. */
+static bool sweep(struct reaper *reaper)
+{
+    nsec_t began = clock_monotonic();
+    size_t found = 0;
+
+    for (nsec_t now = began; now - began < SWEEP_SLICE; now = clock_monotonic()) {
+        if (reaper->buckets_to_ask > 0) {
+            reap_bucket(reaper, --reaper->buckets_to_ask);
+        } else if (!reap(reaper, -1)) {
+            rest_after(reaper, now);
+            return true;
+        } else if (++found == CROWD && now - began > SWEEP_SLICE / 10) {
+            reaper->buckets_to_ask = reaper->bucket_count;
+        }
+    }
+    return false;
 }
 
 static void on_sweep(struct ev_loop *loop, ev_timer *watcher, int events)
 {
     struct reaper *reaper = CONTAINER_OF(watcher, struct reaper, sweep);
-    nsec_t began = clock_monotonic();
-    nsec_t asked = began;
-    size_t found = 0;
 
     (void)loop, (void)events;
-    for (; reap(reaper, -1); asked = clock_monotonic()) {
-        if (++found == CROWD && asked - began > SWEEP_SLICE / 10)
-            ask_each_task(reaper);
-        if (found >= CROWD && asked - began > SWEEP_SLICE) {
-            sweep_after(reaper, 0);
-            break;
-        }
-    }
-    nsec_t now = clock_monotonic();
-    nsec_t rest = SWEEP_REST * (now - asked);
-    nsec_t longest = (nsec_t)reaper->task_count * 10000; /* we may just have been preempted */
-    reaper->next_sweep = now + (rest < longest ? rest : longest);
+    if (!sweep(reaper))
+        sweep_after(reaper, 0);
     tell_of_orphans(reaper);
 }
 

@@ -22,6 +22,7 @@ struct reaper {
     ev_io pidfds; /* an epoll set of its own, which spares each task a watcher */
     ev_timer sweep;
     nsec_t next_sweep;
+    size_t buckets_to_ask; /* in the sweep that is under way */
     bool saw_orphan;
 };
 

@@ -105,7 +105,7 @@ static unsigned low_fds_needed(const struct slots *slots, const struct plan *pla
     return count;
 }
 
-bool slots_suit(struct slots *slots, struct plan *plan, int null_fd)
+bool slots_suit(struct slots *slots, const struct plan *plan, int null_fd)
 {
     if (slots->refused || (!slots->all && !map_slots(slots)))
         return false;

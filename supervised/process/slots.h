@@ -25,7 +25,7 @@ struct slots {
 
 /* Whether the plan could take a slot if all were free. `null_fd` stays open from now on, and may be
  * -1 for a plan that passes no descriptors. */
-bool slots_suit(struct slots *slots, struct plan *plan, int null_fd);
+bool slots_suit(struct slots *slots, const struct plan *plan, int null_fd);
 
 /* Whether it can take one now. */
 bool slots_have_room(const struct slots *slots, const struct plan *plan);

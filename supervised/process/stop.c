@@ -43,13 +43,13 @@ void stop_forget_run(struct proc *proc)
 
 static void signal_all(struct proc *proc, int signal)
 {
-    pid_t main = proc->phase == PHASE_RUNNING ? proc->task.pid : 0;
+    pid_t spared = proc->phase == PHASE_RUNNING ? proc->task.pid : 0;
 
     signal = spawn_safe_signal(&proc->task, signal);
     /* A new main process is not yet in its cgroup or its process group. */
     if (proc->has_cgroup) {
         proc_signal(proc, signal);
-        cgroup_signal(&proc->runner->cgroups, proc->name, signal, main);
+        cgroup_signal(&proc->runner->cgroups, proc->name, signal, spared);
     } else if (kill(-proc->task.pid, signal) < 0 || signal == SIGKILL) {
         proc_signal(proc, signal);
     }
