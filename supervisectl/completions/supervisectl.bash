@@ -1,5 +1,6 @@
 # bash completion for supervisectl. The program itself knows its commands and the daemon's nodes.
 
+# shellcheck disable=SC2162 # read is meant to take off backslashes
 _supervisectl()
 {
     local words typed part offers offer
