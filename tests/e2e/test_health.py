@@ -141,14 +141,14 @@ def test_a_daemon_without_descriptors_does_not_blame_the_child(daemon, probe):
 
 
 def test_a_daemon_without_descriptors_does_not_fail_a_command(daemon):
-    keys = "health = command sh -c 'echo >> @DIR@/count'\nhealth-failures = 1\nhealth-timeout = 1m"
+    keys = "health = command mktemp @DIR@/probe.XXXXXX\nhealth-failures = 1\nhealth-timeout = 1m"
     pid = daemon.start(tree(keys)).reach("a")["pid"]
     limits = resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE)
     # Fewer than the daemon has open, but enough for the command, which inherits the limit.
-    resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (8, limits[1]))
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (6, limits[1]))
     try:
-        wanted = len(daemon.text("count")) + 3
-        until(lambda: "detail" in daemon.row("a") or len(daemon.text("count")) > wanted, "probes")
+        wanted = len(os.listdir(daemon.dir)) + 3
+        until(lambda: "detail" in daemon.row("a") or len(os.listdir(daemon.dir)) > wanted, "probes")
     finally:
         resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, limits)
     assert daemon.reach("a")["pid"] == pid
