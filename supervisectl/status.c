@@ -1,10 +1,12 @@
 /* The commands that read `status`. */
 #include "supervisectl/commands.h"
 #include "supervisectl/metrics.h"
+#include "supervisectl/region.h"
 #include "supervisectl/session.h"
 #include "supervisectl/table.h"
 #include "supervisectl/view.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 /* Hosts that answer this close together are shown in the order given, with columns in common. */
@@ -51,10 +53,13 @@ static struct table *table_of(const struct session *session)
 static void show_status(struct session *session)
 {
     struct table *table = table_of(session);
+    struct winsize screen;
 
     /* In a pipe, the name stays the first word of its line. */
-    if (session->colour || isatty(STDOUT_FILENO))
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0) {
         table->style = view_has_unicode() ? BRANCH_UNICODE : BRANCH_ASCII;
+        table->screen_width = screen.ws_col;
+    }
     table->colour = session->colour;
     for (size_t i = 0; i < session->peer_count; i++) {
         const struct peer *peer = &session->peers[i];
@@ -79,6 +84,7 @@ int status_run(const struct request *request)
     static const struct script script = { sizeof(struct status), .on_answer = on_status,
                                           .alarm = show_status, .finish = finish_status };
 
+    region_use();
     return session_run(request, &script);
 }
 
@@ -128,6 +134,7 @@ static void begin_health(struct peer *peer)
 
 int health_run(const struct request *request)
 {
+    region_use();
     return session_run(request, &(struct script){ .begin = begin_health });
 }
 
@@ -158,5 +165,6 @@ int metrics_run(const struct request *request)
     static const struct script script = { sizeof(struct status), begin_metrics,
                                           .finish = finish_metrics };
 
+    region_use();
     return session_run(request, &script);
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { GUTTER = 2 };
+enum { GUTTER = 2, NARROWEST_FOLD = 20 };
 
 struct cell {
     size_t end;
@@ -89,6 +89,42 @@ static void add_blanks(struct buf *out, size_t count)
     }
 }
 
+/* The size of as many words as fit, and at least of one. */
+static size_t fitting_words(const char *text, size_t size, size_t room)
+{
+    size_t fits = 0;
+
+    for (size_t end = 1; end <= size; end++) {
+        if (end < size && text[end] != ' ')
+            continue;
+        if (fits && view_width(text, end) > room)
+            break;
+        fits = end;
+    }
+    return fits;
+}
+
+/* Keeps a long detail in its column, where the terminal would fold it across the names. */
+static void add_detail(const struct table *table, const char *text, size_t size, struct buf *out)
+{
+    size_t indent = 0;
+
+    for (enum column column = 0; column < COLUMN_DETAIL; column++)
+        indent += table->widths[column] ? table->widths[column] + GUTTER : 0;
+    while (table->screen_width >= indent + NARROWEST_FOLD) {
+        size_t fits = fitting_words(text, size, table->screen_width - indent);
+
+        if (fits + 1 >= size)
+            break;
+        buf_add(out, text, fits);
+        buf_putc(out, '\n');
+        add_blanks(out, indent);
+        text += fits + 1;
+        size -= fits + 1;
+    }
+    buf_add(out, text, size);
+}
+
 void table_render(struct table *table, struct buf *out)
 {
     const struct cell *cells = (const struct cell *)table->cells.data;
@@ -105,7 +141,10 @@ void table_render(struct table *table, struct buf *out)
         if (cell->end > start) {
             add_blanks(out, is_number ? blanks + spare : blanks);
             view_begin_colour(out, cell->colour);
-            buf_add(out, table->text.data + start, cell->end - start);
+            if (column == COLUMN_DETAIL)
+                add_detail(table, table->text.data + start, cell->end - start, out);
+            else
+                buf_add(out, table->text.data + start, cell->end - start);
             view_end_colour(out, cell->colour);
             blanks = is_number ? GUTTER : spare + GUTTER;
         }

@@ -14,10 +14,11 @@ enum column {
     COLUMNS,
 };
 
-/* Set `style` and `colour`, and zero the rest. */
+/* Set the first three, and zero the rest. */
 struct table {
     enum branch_style style;
     bool colour;
+    size_t screen_width; /* at which details are folded, or 0 */
 
     bool has_heading;
     size_t widths[COLUMNS];

@@ -140,34 +140,22 @@ void view_outcome(struct buf *out, const json_t *exit)
         buf_printf(out, " (code %lld)", view_integer(exit, "code"));
 }
 
-static void separate(struct buf *out, size_t start)
-{
-    if (out->len > start)
-        buf_puts(out, "; ");
-}
-
 void view_row_detail(struct buf *out, const json_t *row)
 {
     const json_t *exit = json_object_get(row, "last_exit");
-    const char *strategy = view_string(row, "strategy");
     const char *detail = view_string(row, "detail");
-    size_t start = out->len;
+    json_int_t restarts = view_integer(row, "restarts_in_window");
 
-    view_text(out, detail, PLAIN);
-    if (exit && !*detail && view_is(row, "state", "stopped")) {
-        view_outcome(out, exit);
-    } else if (!*detail && view_is(exit, "reason", "failed")) {
+    if (*detail) {
+        view_text(out, detail, PLAIN);
+    } else if (view_is(row, "kind", "group")) {
+        view_text(out, view_string(row, "strategy"), PLAIN);
+    } else if (view_is(exit, "reason", "failed")) {
         buf_puts(out, "last run ");
         view_outcome(out, exit);
     }
-    if (*strategy) {
-        json_int_t restarts = view_integer(row, "restarts_in_window");
-
-        separate(out, start);
-        view_text(out, strategy, PLAIN);
-        if (restarts)
-            buf_printf(out, ", %lld recent restart%s", restarts, restarts == 1 ? "" : "s");
-    }
+    if (restarts)
+        buf_printf(out, "; %lld recent restart%s", restarts, restarts == 1 ? "" : "s");
 }
 
 /* The length of the sequence at `text` if all that it does is set colours or weight; else 0. */
@@ -204,30 +192,29 @@ void view_output(struct buf *out, const char *text, bool colour)
         buf_puts(out, RESET);
 }
 
-void view_json(struct buf *out, const json_t *value)
+/* jansson hands over whole characters, and has escaped only the controls below a blank. */
+static int add_json_piece(const char *text, size_t size, void *out)
 {
-    size_t start = out->len;
+    size_t start = 0;
 
-    json_append(out, value);
-    for (size_t at = start; at < out->len; at++) {
-        uint32_t code = (unsigned char)out->data[at];
+    for (size_t at = 0; at < size; at++) {
+        uint32_t code = (unsigned char)text[at];
+        size_t length = code < 0x7f ? 0 : text_decode(text + at, size - at, &code);
 
-        /* jansson escapes only the controls below a blank, unless it escapes all but ASCII. */
-        if (code >= 0x7f && text_decode(out->data + at, out->len - at, &code) &&
-            text_is_control(code)) {
-            AUTO_FREE char *ascii =
-                json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-
-            out->len = start;
-            out->failed |= !ascii;
-            for (const char *byte = ascii; byte && *byte; byte++)
-                if (*byte == 0x7f)
-                    buf_puts(out, "\\u007F");
-                else
-                    buf_putc(out, *byte);
-            return;
+        if (length && text_is_control(code)) {
+            buf_add(out, text + start, at - start);
+            buf_printf(out, "\\u%04X", code);
+            start = at + length;
         }
     }
+    buf_add(out, text + start, size - start);
+    return 0;
+}
+
+void view_json(struct buf *out, const json_t *value)
+{
+    if (json_dump_callback(value, add_json_piece, out, JSON_COMPACT | JSON_ENCODE_ANY) < 0)
+        out->failed = true;
 }
 
 bool view_print(struct buf *text)

@@ -156,8 +156,10 @@ void view_lifecycle(struct buf *out, const json_t *record, bool colour)
     view_text(out, view_string(record, "name"), PLAIN);
     add_number(&facts, "epoch");
     add_number(&facts, "seq");
-    if (json_object_get(record, "reason"))
-        view_text(next_fact(&facts), view_string(record, "reason"), PLAIN);
+    if (json_object_get(record, "reason")) {
+        buf_puts(next_fact(&facts), "reason ");
+        view_text(out, view_string(record, "reason"), PLAIN);
+    }
     if (json_is_true(json_object_get(record, "stale")))
         buf_puts(next_fact(&facts), "may be stale");
 }

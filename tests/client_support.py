@@ -50,6 +50,7 @@ class Stream:
     def __init__(self, *args, env=None, terminal=False):
         self.fd, theirs = pty.openpty() if terminal else os.pipe()
         if terminal:
+            termios.tcsetwinsize(theirs, (24, 80))
             modes = termios.tcgetattr(theirs)
             modes[1] &= ~termios.OPOST
             termios.tcsetattr(theirs, termios.TCSANOW, modes)

@@ -61,6 +61,13 @@ def test_status_on_a_terminal_is_a_coloured_tree(tree):
     assert "`- app/web/1" in on_terminal("-s", tree.socket, "status", "app/web", LANG="C")
 
 
+def test_a_long_detail_stays_in_its_column_on_a_terminal(daemon):
+    daemon.start("[child a]\ncommand = /no/such\nrestart = temporary\n").event("child-exited", "a")
+    heading, *lines = on_terminal("-s", daemon.socket, "status", "a", NO_COLOR="1").splitlines()
+    assert len(lines) > 1 and max(map(len, lines)) <= 80
+    assert " ".join(line[heading.index("DETAIL"):] for line in lines) == daemon.row("a")["detail"]
+
+
 def test_wide_names_keep_the_columns(daemon):
     daemon.start("[child 数据库]\ncommand = sleep 1000\n[child sixsix]\ncommand = sleep 1000\n")
     daemon.reach("/")

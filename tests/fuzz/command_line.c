@@ -29,7 +29,7 @@ static void parse_words(char *text)
 static void show(const json_t *record)
 {
     AUTO_BUF struct buf out = { 0 };
-    struct table table = { .style = BRANCH_UNICODE };
+    struct table table = { .style = BRANCH_UNICODE, .screen_width = 80 };
 
     view_event(&out, record, false);
     view_lifecycle(&out, record, false);
