@@ -178,9 +178,14 @@ static enum fault choose_top(const struct call *call, const char **top, struct b
     return FAULT_NONE;
 }
 
+static json_t *result(const struct call *call)
+{
+    return json_pack("{ss}", "instance", call->connection->control->instance);
+}
+
 enum fault method_events(struct call *call, struct buf *why)
 {
-    static const struct stream stream = { STREAM_EVENTS, pull_event, close_follower };
+    static const struct stream stream = { STREAM_EVENTS, pull_event, close_follower, result };
     struct history *history = call->daemon->history;
     const char *top;
     enum fault fault = choose_top(call, &top, why);

@@ -54,9 +54,14 @@ static void wake(void *subscription)
     subscription_wake(subscription);
 }
 
+static json_t *result(const struct call *call)
+{
+    return json_pack("{sI}", "offset", (json_int_t)output_recent(call->daemon->output)->end);
+}
+
 enum fault method_logs(struct call *call, struct buf *why)
 {
-    static const struct stream stream = { STREAM_LOGS, pull_line, close_stream };
+    static const struct stream stream = { STREAM_LOGS, pull_line, close_stream, result };
     const char *name = call_string(call, "name");
     struct node *node = tree_root(call->daemon->tree);
     enum fault fault = name ? tree_lookup(call->daemon->tree, name, &node, why) : FAULT_NONE;

@@ -232,7 +232,7 @@ static void close_observation(struct subscription *subscription)
 
 enum fault method_observe(struct call *call, struct buf *why)
 {
-    static const struct stream stream = { STREAM_LIFECYCLE, pull_record, close_observation };
+    static const struct stream stream = { STREAM_LIFECYCLE, pull_record, close_observation, NULL };
     const char *name = target_name(call);
     size_t size = strlen(name) + 1;
     struct observation *observation = calloc(1, sizeof *observation + size);
@@ -294,7 +294,7 @@ static void close_survey(struct subscription *subscription)
 
 enum fault method_observe_activity(struct call *call, struct buf *why)
 {
-    static const struct stream stream = { STREAM_ACTIVITY, pull_activity, close_survey };
+    static const struct stream stream = { STREAM_ACTIVITY, pull_activity, close_survey, NULL };
     struct survey *survey = calloc(1, sizeof *survey);
 
     if (!survey)

@@ -189,10 +189,9 @@ enum fault subscription_open(struct subscription *subscription, const struct str
     }
     subscription->connection = connection;
 
-    json_t *result =
-        json_pack("{sI ss*}", "subscription", (json_int_t)subscription->id, "instance",
-                  stream->kind == STREAM_EVENTS ? connection->control->instance : NULL);
-    if (!result) {
+    json_t *result = stream->result ? stream->result(call) : json_object();
+    if (json_object_set_new(result, "subscription", json_integer((json_int_t)subscription->id))) {
+        json_decref(result);
         close_subscription(subscription);
         return call_no_memory(why);
     }

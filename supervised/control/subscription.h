@@ -22,6 +22,8 @@ struct stream {
     enum pull (*pull)(struct subscription *subscription);
     /* Leaves the source and frees the subscription. Never called from inside a wake. */
     void (*close)(struct subscription *subscription);
+    /* Optional: the object that the handle is added to, as the call's result. */
+    json_t *(*result)(const struct call *call);
 };
 
 /* A member of the stream's own state. Zero it before it is opened. */

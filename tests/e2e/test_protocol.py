@@ -262,6 +262,13 @@ def test_status_of_a_large_tree_is_whole_and_keeps_its_place_in_a_pipeline(daemo
     assert daemon.rpc.answer(second) is True
 
 
+def test_logs_answers_with_the_offset_that_parts_old_lines_from_new(daemon):
+    daemon.start("[child a]\nshell = echo hello; exec sleep 1000\n").wait_text("stdout", "hello")
+    offset = daemon.call("logs", follow=True)["offset"]
+    daemon.call("restart", name="a")
+    assert daemon.rpc.next(epoch=1)["offset"] < offset <= daemon.rpc.next(epoch=2)["offset"]
+
+
 def test_a_failed_start_names_the_culprit(daemon):
     daemon.start("[group g]\nautostart = no\n[child g/bad]\ncommand = false\nready = exit\n"
                  "restart = temporary\n")
