@@ -156,7 +156,7 @@ static ssize_t write_some(struct file *file, struct run *run, size_t size)
 {
     struct iovec *last = run->parts;
 
-    for (; size > last->iov_len; last++)
+    for (int more = run->count - 1; more && size > last->iov_len; more--, last++)
         size -= last->iov_len;
     size_t whole = last->iov_len;
     last->iov_len = size;
@@ -169,7 +169,7 @@ static ssize_t write_some(struct file *file, struct run *run, size_t size)
     if (written <= 0)
         return written < 0 ? -errno : -EIO;
 
-    for (size_t left = (size_t)written; left;) {
+    for (size_t left = (size_t)written; left && run->count;) {
         size_t step = MIN(left, run->parts->iov_len);
         char *rest = (char *)run->parts->iov_base + step;
 

@@ -112,7 +112,7 @@ bool sinks_free(struct output *output);
 /* Joins the writers of a path, and opens it if need be. An open that takes long goes on in the
  * background. Returns 0, or -errno with the cause in `why`. */
 int sink_join_path(struct output *output, const struct settings *settings, const char *path,
-                   struct sink **sink, struct buf *why);
+                   struct sink **joined, struct buf *why);
 struct sink *sink_join(struct sink *sink);
 
 /* Takes the settings that the writer joined with. */
