@@ -28,6 +28,10 @@ on_each_spawn_path = pytest.mark.parametrize(
     "kernel", [KERNELS["modern"], KERNELS["old-sandbox"]], ids=["clone", "fork"])
 
 
+def is_sanitized():
+    return b"__asan_init" in Path(SUPERVISED).read_bytes()
+
+
 def status_of(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}

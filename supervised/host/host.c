@@ -1,6 +1,7 @@
 #include "host/host.h"
 
 #include "common/value.h"
+#include "host/loop_memory.h"
 #include "log.h"
 #include "output/output.h"
 #include "unit.h"
@@ -171,6 +172,7 @@ int host_run(struct host *host, const struct daemon_options *options)
     signals_block(options->source.command != NULL);
     fill_closed_stdio();
     seed_json();
+    loop_memory_install();
 
     struct ev_loop *loop = new_loop();
     if (!loop) {
