@@ -270,9 +270,11 @@ static enum fault adopt(struct daemon *daemon, struct config *next, struct reloa
 static enum fault reload(struct daemon *daemon, struct reload_call call, struct buf *report)
 {
     enum fault fault = FAULT_NONE;
+    struct config_source source = daemon->options.source;
     struct config next;
 
-    if (config_load(&daemon->options.source, &next, report) < 0)
+    source.current = daemon->config.root;
+    if (config_load(&source, &next, report) < 0)
         return FAULT_INVALID_SPEC;
     keep_fixed_keys(daemon, &next, report);
     if (call.dry_run)

@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include "config/accounts.h"
 #include "daemon.h"
 #include "narrate.h"
 #include "output/output.h"
@@ -94,9 +95,11 @@ static pid_t spawn(void *context, struct node *child, struct buf *why)
     struct unit *unit = unit_of(child);
     struct proc_start start = { .epoch = node_epoch(child), .instance = node_instance(child) };
     int fds[2];
-    int error = source_open(unit->source, start.epoch, fds, why);
+    int error = accounts_complete(node_spec(child), why);
 
     (void)context;
+    if (!error)
+        error = source_open(unit->source, start.epoch, fds, why);
     if (error)
         return error;
     start.stdout_fd = fds[0];

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <grp.h>
 #include <pwd.h>
+#include <stdio.h>
 #include <string.h>
 #include <uthash.h>
 
@@ -14,6 +15,8 @@ struct account {
     struct identity identity; /* of a group, only the `gid` */
     char text[];
 };
+
+static const struct identity unchanged = { .uid = (uid_t)-1, .gid = NO_GROUP };
 
 static int no_memory(struct buf *why)
 {
@@ -29,13 +32,16 @@ static bool read_id(const char *text, int64_t *id)
 }
 
 /* Call it with the errno of a look-up that gave nothing. */
-static int not_found(const char *kind, const char *name, struct buf *why)
+static int note_missing(const char *name, struct identity *account, struct piece **pieces,
+                        struct buf *why)
 {
     if (errno && errno != ENOENT && errno != ESRCH)
         return buf_fail(why, -EINVAL, "cannot look up `%.80s`: %s", name, strerror(errno));
-    return buf_fail(why, -EINVAL, "there is no %s `%.80s`; %s", kind, name,
-                    strchr(name, ':') ? "`user` and `group` are two keys"
-                                      : "create it, or give a number");
+    if (strchr(name, ':'))
+        return buf_fail(why, -EINVAL, "a name cannot hold `:`; `user` and `group` are two keys");
+    account->missing = "";
+    account->name = piece_text(pieces, name);
+    return account->name ? 0 : no_memory(why);
 }
 
 static int find_memberships(struct identity *user, struct piece **pieces, struct buf *why)
@@ -68,7 +74,7 @@ static int look_up_user(const char *text, struct identity *user, struct piece **
     errno = 0;
     const struct passwd *entry = numeric ? getpwuid((uid_t)id) : getpwnam(text);
     if (!entry && (!numeric || errno == EMFILE || errno == ENFILE || errno == ENOMEM))
-        return not_found("user", text, why);
+        return note_missing(text, user, pieces, why);
     user->uid = entry ? entry->pw_uid : (uid_t)id;
     user->gid = entry ? entry->pw_gid : NO_GROUP;
     if (!entry)
@@ -78,7 +84,8 @@ static int look_up_user(const char *text, struct identity *user, struct piece **
     return user->name && user->home ? find_memberships(user, pieces, why) : no_memory(why);
 }
 
-static int look_up_group(const char *text, struct identity *group, struct buf *why)
+static int look_up_group(const char *text, struct identity *group, struct piece **pieces,
+                         struct buf *why)
 {
     int64_t id = 0;
     bool numeric = read_id(text, &id);
@@ -86,14 +93,15 @@ static int look_up_group(const char *text, struct identity *group, struct buf *w
     errno = 0;
     const struct group *entry = numeric ? NULL : getgrnam(text);
     if (!entry && !numeric)
-        return not_found("group", text, why);
+        return note_missing(text, group, pieces, why);
     group->gid = entry ? entry->gr_gid : (gid_t)id;
     return 0;
 }
 
-static int find(struct accounts *accounts, struct account **table, const char *text,
+static int find(struct accounts *accounts, enum account_kind kind, const char *text,
                 struct identity *found, struct buf *why)
 {
+    struct account **table = kind == ACCOUNT_USER ? &accounts->users : &accounts->groups;
     size_t size = strlen(text);
     struct account *account;
 
@@ -102,9 +110,10 @@ static int find(struct accounts *accounts, struct account **table, const char *t
         account = piece_new(&accounts->pieces, sizeof(*account) + size);
         if (!account)
             return no_memory(why);
-        int error = table == &accounts->users
+        account->identity = unchanged;
+        int error = kind == ACCOUNT_USER
                         ? look_up_user(text, &account->identity, &accounts->pieces, why)
-                        : look_up_group(text, &account->identity, why);
+                        : look_up_group(text, &account->identity, &accounts->pieces, why);
         if (error)
             return error;
         memcpy(account->text, text, size);
@@ -133,51 +142,105 @@ static struct identity *copy_identity(const struct identity *from, gid_t gid, st
     return copy;
 }
 
-int accounts_user(struct accounts *accounts, const char *text, struct piece **pieces,
-                  const struct identity **user, struct buf *why)
+static int keep(const struct identity *found, struct piece **pieces, const struct identity **out,
+                struct buf *why)
 {
-    struct identity found = { 0 };
-    int error = find(accounts, &accounts->users, text, &found, why);
+    struct identity *copy = copy_identity(found, NO_GROUP, pieces);
 
-    if (error)
-        return error;
-    struct identity *copy = copy_identity(&found, NO_GROUP, pieces);
-    if (!copy)
+    if (!copy || (found->name && !(copy->name = piece_text(pieces, found->name))) ||
+        (found->home && !(copy->home = piece_text(pieces, found->home))) ||
+        (found->missing && !(copy->missing = piece_text(pieces, found->missing))))
         return no_memory(why);
-    if (found.name) {
-        copy->name = piece_text(pieces, found.name);
-        copy->home = piece_text(pieces, found.home);
-        if (!copy->name || !copy->home)
-            return no_memory(why);
-    }
-    *user = copy;
+    *out = copy;
     return 0;
 }
 
-int accounts_group(struct accounts *accounts, const char *text, gid_t *gid, struct buf *why)
+int accounts_find(struct accounts *accounts, enum account_kind kind, const char *text,
+                  const char *typed, struct piece **pieces, const struct identity **account,
+                  struct buf *why)
 {
     struct identity found = { 0 };
-    int error = find(accounts, &accounts->groups, text, &found, why);
+    char missing[128];
+    int error = find(accounts, kind, text, &found, why);
 
+    if (found.missing) {
+        snprintf(missing, sizeof(missing), "there is no %s `%.80s`",
+                 kind == ACCOUNT_USER ? "user" : "group", typed);
+        found.missing = missing;
+    }
+    return error ? error : keep(&found, pieces, account, why);
+}
+
+int accounts_gid(struct accounts *accounts, const char *text, gid_t *gid, struct buf *why)
+{
+    struct identity found = { 0 };
+    int error = find(accounts, ACCOUNT_GROUP, text, &found, why);
+
+    if (found.missing)
+        return buf_fail(why, -EINVAL, "there is no group `%.80s`; create it, or give a number",
+                        text);
     if (!error)
         *gid = found.gid;
     return error;
 }
 
-bool accounts_settle(struct settings *settings)
+static bool combine(struct settings *settings)
 {
-    static const struct identity same_user = { .uid = (uid_t)-1, .gid = NO_GROUP };
-    const struct identity *user = settings->user ? settings->user : &same_user;
-    gid_t gid = settings->group != NO_GROUP ? settings->group : user->gid;
+    const struct identity *user = settings->user ? settings->user : &unchanged;
+    const struct identity *group = settings->group ? settings->group : user;
+    struct identity *identity = copy_identity(user, group->gid, &settings->pieces);
 
-    if (settings->user == settings->parent->user && settings->group == settings->parent->group)
-        return true;
-    struct identity *identity = copy_identity(user, gid, &settings->pieces);
     if (!identity)
         return false;
-    identity->gid = gid;
+    identity->gid = group->gid;
+    identity->missing = user->missing ? user->missing : group->missing;
     settings->identity = identity;
     return true;
+}
+
+bool accounts_settle(struct settings *settings)
+{
+    const struct settings *parent = settings->parent;
+
+    return (settings->user == parent->user && settings->group == parent->group) ||
+           combine(settings);
+}
+
+const char *accounts_missing(const struct spec *node)
+{
+    const struct identity *identity = node->settings->identity;
+
+    return identity ? identity->missing : NULL;
+}
+
+static int look_again(enum account_kind kind, const struct identity **account,
+                      struct piece **pieces, struct buf *why)
+{
+    struct accounts accounts = { 0 };
+    struct identity found = { 0 };
+    AUTO_BUF struct buf ignored = { 0 };
+
+    if (!*account || !(*account)->missing)
+        return 0;
+    int error = find(&accounts, kind, (*account)->name, &found, &ignored);
+    if (error || found.missing)
+        error = buf_fail(why, -ENOENT, "%s", (*account)->missing);
+    else
+        error = keep(&found, pieces, account, why);
+    accounts_free(&accounts);
+    return error;
+}
+
+int accounts_complete(const struct spec *child, struct buf *why)
+{
+    struct settings *settings = (struct settings *)child->settings;
+
+    if (!accounts_missing(child))
+        return 0;
+    int error = look_again(ACCOUNT_USER, &settings->user, &settings->pieces, why);
+    if (!error)
+        error = look_again(ACCOUNT_GROUP, &settings->group, &settings->pieces, why);
+    return error || combine(settings) ? error : no_memory(why);
 }
 
 void accounts_free(struct accounts *accounts)

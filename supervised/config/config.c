@@ -54,7 +54,8 @@ static void find_parent(struct loader *loader, struct section *index, struct sec
     }
 }
 
-static void link_sections(struct loader *loader)
+/* Returns the index of all sections by name. */
+static struct section *link_sections(struct loader *loader)
 {
     struct section *index = NULL;
 
@@ -64,7 +65,7 @@ static void link_sections(struct loader *loader)
     FOR_EACH_SECTION(section, loader)
         if (section->kind != SECTION_SUPERVISOR && !loader->problems.no_memory)
             find_parent(loader, index, section);
-    HASH_CLEAR(hh, index);
+    return index;
 }
 
 /* Builds a section after its parent, which may stand later in the file. */
@@ -83,6 +84,24 @@ static void build(struct loader *loader, struct section *section)
     if (spec && section->member_count)
         spec->members = loader_need(
             loader, piece_new(&spec->pieces, (section->member_count + 1) * sizeof(struct spec *)));
+}
+
+/* A misspelt user, or a directory service that is down, must not make a reload stop a child. */
+static void keep_accounts(struct loader *loader, struct section *index, const struct spec *old)
+{
+    if (old->kind == KIND_GROUP && !old->instance) {
+        for (uint32_t i = 0; i < old->member_count; i++)
+            keep_accounts(loader, index, old->members[i]);
+        return;
+    }
+
+    const struct section *section = find_section(index, old->name, strlen(old->name));
+    const struct spec *child = section ? section_child(section) : NULL;
+    if (child && accounts_missing(child) &&
+        !accounts_missing(old->kind == KIND_GROUP ? old->instance : old))
+        problems_error(&loader->problems, section->origin, section->line,
+                       "`%s` could not start again, as %s; create it first", section->name,
+                       accounts_missing(child));
 }
 
 static void join(struct section *section)
@@ -138,9 +157,12 @@ static void load(struct loader *loader, const struct config_source *source)
         return;
 
     struct section *command = source->command ? add_command(loader, here, source->command) : NULL;
-    link_sections(loader);
+    struct section *index = link_sections(loader);
     FOR_EACH_SECTION(section, loader)
         build(loader, section);
+    if (source->current)
+        keep_accounts(loader, index, source->current);
+    HASH_CLEAR(hh, index);
     if (problems_full(&loader->problems) || loader->expanded > MAX_EXPANDED)
         return;
     if (command)
@@ -157,6 +179,7 @@ int config_load(const struct config_source *source, struct config *config, struc
         .globals = { .admin_group = NO_GROUP,
                      .viewer_group = NO_GROUP,
                      .event_history = DEFAULT_EVENT_HISTORY },
+        .needs_accounts = source->check_programs,
     };
 
     load(&loader, source);

@@ -18,7 +18,8 @@ struct config {
 struct config_source {
     const char *file;           /* NULL: read none */
     const char *const *command; /* becomes the root's last member, `main`; or NULL */
-    bool check_programs;        /* a missing program is an error too */
+    bool check_programs;        /* a missing program, user or group is an error too */
+    const struct spec *current; /* in a reload, the root that is in use; or NULL */
 };
 
 /* Returns 0, or -errno with one `FILE:LINE: cause` line for each error in `report`. Warnings are

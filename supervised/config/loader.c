@@ -184,6 +184,13 @@ const struct entry *section_entries(const struct loader *loader, const struct se
                                 : NULL;
 }
 
+const struct spec *section_child(const struct section *section)
+{
+    if (section->kind != SECTION_CHILD || !section->spec || section->damaged)
+        return NULL;
+    return section->spec->kind == KIND_GROUP ? section->spec->instance : section->spec;
+}
+
 uint32_t section_line(const struct loader *loader, const struct section *section, enum key_id key)
 {
     const struct entry *entries = section_entries(loader, section);

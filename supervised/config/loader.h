@@ -51,7 +51,8 @@ struct loader {
     struct buf files;                /* of char *: their texts */
     const struct settings *previous; /* a reference to the last that were made */
     size_t nodes;
-    size_t expanded; /* bytes that variables and inheritance have added */
+    size_t expanded;     /* bytes that variables and inheritance have added */
+    bool needs_accounts; /* a user or group that does not exist is an error, not a warning */
     struct buf scratch;
     struct buf why;
 };
@@ -94,6 +95,9 @@ char *loader_check_name(struct loader *loader, const struct origin *origin, uint
                         char *name);
 
 const struct entry *section_entries(const struct loader *loader, const struct section *section);
+
+/* The child that a section declares, or its instances share; NULL if none, or after an error. */
+const struct spec *section_child(const struct section *section);
 
 /* The line of a key in the section, or else of the section itself. */
 uint32_t section_line(const struct loader *loader, const struct section *section, enum key_id key);

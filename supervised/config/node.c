@@ -116,6 +116,19 @@ static bool is_repeated(struct draft *draft, const struct entry *entry)
     return true;
 }
 
+static void report_missing(const struct draft *draft, const struct entry *entry,
+                           const struct identity *account)
+{
+    struct loader *loader = draft->loader;
+
+    if (account->missing && loader->needs_accounts)
+        problems_error(&loader->problems, draft->section->origin, entry->line,
+                       "%s; create it, or give a number", account->missing);
+    else if (account->missing)
+        problems_warn(&loader->problems, draft->section->origin, entry->line,
+                      "%s; a start that needs it fails until it exists", account->missing);
+}
+
 static void apply(struct draft *draft, const struct entry *entry)
 {
     struct loader *loader = draft->loader;
@@ -134,9 +147,14 @@ static void apply(struct draft *draft, const struct entry *entry)
     slot.field = home ? home + key->offset : NULL;
     if (home && key_repeats(key) && key->type != TYPE_INCLUDE)
         slot.field = next_element(draft, &slot);
-    if (loader_need(loader, slot.field) && values_parse(loader, entry, &slot) < 0)
+    loader_need(loader, slot.field);
+    if (!slot.field)
+        return;
+    if (values_parse(loader, entry, &slot) < 0)
         section_error(loader, draft->section, entry->line, "%s: %s", key->name,
                       buf_str(&loader->why));
+    else if (key->type == TYPE_ACCOUNT)
+        report_missing(draft, entry, *(const struct identity **)slot.field);
 }
 
 /* Neighbours that set the same keys, as in a generated file, share one copy. */
@@ -187,7 +205,7 @@ static void check_child(struct draft *draft)
     if (!child->command && !damaged)
         section_error(loader, section, section->line, "`%s` has no `command` or `shell`",
                       section->name);
-    if (identity && identity->gid == NO_GROUP && !damaged)
+    if (identity && identity->gid == NO_GROUP && !identity->missing && !damaged)
         section_error(loader, section, line_of(draft, KEY_USER),
                       "the `user` of `%s` has no passwd entry to take a group from; set `group`",
                       section->name);

@@ -163,7 +163,7 @@ static struct section *read_request(struct loader *loader, const char *name, enu
 struct spec *config_from_request(const struct spec *parent, const char *name, enum kind kind,
                                  json_t *keys, struct buf *report)
 {
-    struct loader loader = { 0 };
+    struct loader loader = { .needs_accounts = true };
     struct section *section = read_request(&loader, name, kind, keys);
 
     if (section) {

@@ -90,7 +90,7 @@ static int read_number(struct loader *loader, const struct key *key, const char 
         return error;
     default:
         error = key->type == TYPE_MODE ? value_mode(text, &bits, why)
-                                       : accounts_group(&loader->accounts, text, &bits, why);
+                                       : accounts_gid(&loader->accounts, text, &bits, why);
         *out = bits;
         return error;
     }
@@ -263,11 +263,14 @@ int values_expand(struct loader *loader, const char *text)
     return error;
 }
 
-static int parse_expanded(struct loader *loader, char *text, const struct slot *slot)
+static int parse_expanded(struct loader *loader, char *text, const char *typed,
+                          const struct slot *slot)
 {
     switch (slot->key->type) {
-    case TYPE_USER:
-        return accounts_user(&loader->accounts, text, slot->pieces, slot->field, &loader->why);
+    case TYPE_ACCOUNT:
+        return accounts_find(
+            &loader->accounts, key_id(slot->key) == KEY_USER ? ACCOUNT_USER : ACCOUNT_GROUP, text,
+            strchr(typed, '$') ? typed : text, slot->pieces, slot->field, &loader->why);
     case TYPE_PATH:
         return parse_path(loader, text, slot, slot->field);
     case TYPE_DESTINATION:
@@ -292,7 +295,7 @@ static int parse_now(struct loader *loader, const char *text, const struct slot 
     if (error)
         return error;
     loader->expanded += loader->scratch.len;
-    error = parse_expanded(loader, (char *)buf_str(&loader->scratch), slot);
+    error = parse_expanded(loader, (char *)buf_str(&loader->scratch), text, slot);
     if (error != -EINVAL || !strchr(text, '$'))
         return error;
 

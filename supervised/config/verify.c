@@ -16,18 +16,11 @@ struct listener {
     const struct section *section;
 };
 
-static const struct spec *child_of(const struct section *section)
-{
-    if (section->kind != SECTION_CHILD || !section->spec || section->damaged)
-        return NULL;
-    return section->spec->kind == KIND_GROUP ? section->spec->instance : section->spec;
-}
-
 /* The environment that a run would get, with stand-ins for what only a run has. */
 static int rehearse(const struct section *section, int instance, string_vector *envp,
                     struct buf *why)
 {
-    const struct spec *child = child_of(section);
+    const struct spec *child = section_child(section);
     bool watchdog = child->health && child->health->kind == CHECK_WATCHDOG;
     char name[MAX_NAME + 32];
     char number[32];
@@ -125,7 +118,7 @@ static void verify_probe(struct loader *loader, const struct section *section, e
 static void add_listeners(struct loader *loader, const struct section *section,
                           struct listener **listeners)
 {
-    const struct spec *child = child_of(section);
+    const struct spec *child = section_child(section);
 
     for (const struct address *const *at = child ? child->listen : NULL; at && *at; at++) {
         struct listener *listener = find_listener(*listeners, (*at)->text);
@@ -172,7 +165,7 @@ static int find_program(const struct spec *child, char *const *paths)
 static void verify_command(struct loader *loader, const struct section *section, enum key_id key,
                            const struct command *command, char *const *envp)
 {
-    const struct spec *child = child_of(section);
+    const struct spec *child = section_child(section);
     struct launch launch = { 0 };
     struct buf *why = &loader->why;
 
@@ -214,7 +207,7 @@ static void verify_check(struct loader *loader, const struct section *section, e
 
 static void verify_start(struct loader *loader, const struct section *section)
 {
-    const struct spec *child = child_of(section);
+    const struct spec *child = section_child(section);
     AUTO_FREE string_vector envp = NULL;
 
     buf_clear(&loader->why);
@@ -293,11 +286,13 @@ void verify_sections(struct loader *loader, bool programs)
     FOR_EACH_SECTION(section, loader)
         add_listeners(loader, section, &listeners);
     FOR_EACH_SECTION(section, loader) {
-        const struct spec *child = child_of(section);
+        const struct spec *child = section_child(section);
 
         if (problems_full(&loader->problems))
             break;
-        if (section->spec && section->spec->kind == KIND_GROUP && !section->damaged)
+        if (!section->spec || section->damaged)
+            continue;
+        if (section->spec->kind == KIND_GROUP)
             verify_budget(loader, section);
         if (!child)
             continue;

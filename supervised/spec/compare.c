@@ -90,7 +90,7 @@ static bool same_destination(const struct destination *a, const struct destinati
 static bool same_field(const struct key *key, const void *old_home, const void *new_home)
 {
     static same_fn *const comparers[] = {
-        [TYPE_USER] = same_identity,     [TYPE_PATH] = same_text,     [TYPE_CODES] = same_codes,
+        [TYPE_ACCOUNT] = same_identity,  [TYPE_PATH] = same_text,     [TYPE_CODES] = same_codes,
         [TYPE_COMMAND] = same_command,   [TYPE_SHELL] = same_command, [TYPE_CHECK] = same_check,
         [TYPE_ENV_FILE] = same_env_file, [TYPE_ENV] = same_text,      [TYPE_RLIMIT] = same_limit,
         [TYPE_LISTEN] = same_address,

@@ -16,7 +16,7 @@ enum SMALL key_type {
     TYPE_SIGNAL,
     TYPE_GROUP,
 
-    TYPE_USER,
+    TYPE_ACCOUNT,
     TYPE_PATH,
     TYPE_DESTINATION,
     TYPE_CODES,

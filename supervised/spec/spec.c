@@ -26,7 +26,6 @@ const struct settings default_settings = {
     .health_interval = 10 * SEC,
     .health_timeout = 3 * SEC,
     .err.kind = DESTINATION_STDOUT,
-    .group = NO_GROUP,
 };
 
 const char *const spec_rlimit_names[] = {

@@ -94,6 +94,8 @@ struct identity {
     size_t group_count;
     const char *name; /* NULL without a passwd entry */
     const char *home;
+    /* If `name` does not exist yet, the sentence that says so: see accounts_complete(). */
+    const char *missing;
 };
 
 struct limit {
@@ -136,7 +138,7 @@ struct settings {
 
     /* What `identity` is made from, as each is handed down on its own. */
     const struct identity *user;
-    gid_t group;
+    const struct identity *group;
 
     uint32_t refs;                 /* 0 for settings that are never freed */
     const struct settings *parent; /* owns whatever is inherited */

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import PATIENCE, ROOT, SUPERVISED, program
+from harness import PATIENCE, ROOT, SUPERVISED, needs_root, program
 
 CHILD = "[child c]\ncommand = true\n"
 MANUAL = (ROOT / "man" / "supervised.ini.5").read_text()
@@ -108,6 +108,8 @@ def run_once(daemon, arguments, keys=""):
         (CHILD + "directory = ~/app", 3, "`~`"),
         (CHILD + "user = no-such-user", 3, "no user `no-such-user`"),
         (CHILD + "group = no-such-group", 3, "no group"),
+        (CHILD + "user = root:root", 3, "two keys"),
+        ("[supervisor]\nadmin-group = no-such-group", 2, "no group"),
         (CHILD + "rlimit = nofiles 1", 3, "did you mean `nofile`?"),
         (CHILD + "ready = notfy", 3, "did you mean `notify`?"),
         (CHILD + "health = exit", 3, "watchdog"),
@@ -216,6 +218,53 @@ def test_words_see_env_and_env_sees_the_env_file(daemon):
     )
     assert arguments == ["one", "two", "one two!?", "c"]
     assert environment["B"] == "one two!"
+
+
+@pytest.mark.parametrize("key", ["user", "group"])
+def test_a_missing_account_fails_only_the_starts_that_need_it(daemon, key):
+    daemon.start(
+        f"[group g]\n{key} = $WHO\n[child g/a]\nshell = touch @DIR@/ran\nrestart = temporary\n"
+        "[child b]\ncommand = sleep 1000\n",
+        env={**os.environ, "WHO": "hunter2"},
+    )
+    exited = daemon.event("child-exited", "g/a")
+    assert (exited["reason"], exited["detail"]) == ("failed", f"there is no {key} `$WHO`")
+    daemon.reach("b")
+    changes = daemon.call("reload")
+    assert changes["restarted"] == changes["updated"] == []
+    assert "tree.ini:2: warning: " in daemon.text("stderr")
+    assert not (daemon.dir / "ran").exists() and "hunter2" not in daemon.text("stderr")
+    refusal = daemon.rpc.refusal("start-child", name="c", spec={"shell": ":", key: "no-such"})
+    assert refusal.name == "invalid-spec"
+
+
+@needs_root
+def test_an_earlier_step_may_create_the_user_and_the_group(daemon):
+    for name in ("passwd", "group"):
+        (daemon.dir / name).write_text("")
+    private = 'for f in passwd group; do mount --bind "$0/$f" /etc/$f || exit; done; exec "$@"'
+    daemon.start(
+        "[child add]\nready = exit\n"
+        "shell = echo late:x:54321:54321::/home/late:/bin/sh > @DIR@/passwd; \\\n"
+        "    printf 'staff:x:54322:\\nmore:x:54323:late\\n' > @DIR@/group\n"
+        "[group g]\nuser = late\nstdout = out\n[child g/a]\ngroup = staff\n"
+        "shell = echo $(id -u) $(id -G) $HOME > /dev/stdout; exec sleep 1000\n",
+        wrapper=(program("unshare"), "--mount", "sh", "-c", private, daemon.dir),
+    )
+    assert daemon.wait_text("out") == "54321 54322 54323 /home/late\n"
+    assert daemon.call("reload")["restarted"] == []
+
+
+@pytest.mark.parametrize("keys", ["", "instances = 2\n"])
+def test_a_reload_stops_no_child_for_a_missing_user(daemon, keys):
+    tree = f"[group g]\n[child g/db]\ncommand = sleep 1000\n{keys}"
+    daemon.start(tree).reach("/")
+    pids = [row.get("pid") for row in daemon.rows().values()]
+    daemon.configure("[supervisor]\nuser = no-such-user\n" + tree)
+    assert "tree.ini:4: `g/db` could not start again" in daemon.rpc.refusal("reload").message
+    assert [row.get("pid") for row in daemon.rows().values()] == pids
+    daemon.configure(tree + "[child new]\nshell = :\nuser = no-such-user\nautostart = no\n")
+    assert daemon.call("reload")["added"] == ["new"]
 
 
 def nested(depth):

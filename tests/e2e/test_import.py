@@ -188,7 +188,7 @@ def test_program_of_a_missing_user_never_runs_as_another(stage, daemon):
     translation = stage.translate("[program:a]\ncommand=witness\nuser=no-such-user")
     assert "user = no-such-user" in keys(translation, "child a")
     assert "no user `no-such-user`" in translation.stderr
-    daemon.launch(translation.stdout, env=stage.env).wait_text("stderr", "no-such-user")
+    assert "no user" in stage.run(daemon, translation).event("child-exited", "a")["detail"]
     assert not list(stage.seen.iterdir())
 
 
