@@ -7,10 +7,8 @@
 
 enum { SMALLEST = 64 };
 
-char *buf_reserve(struct buf *buf, size_t size)
+char *buf_grow(struct buf *buf, size_t size)
 {
-    if (buf->cap - buf->len > size)
-        return buf->data + buf->len;
 
     size_t cap = MAX(MAX(buf->cap * 2, buf->len + size + 1), (size_t)SMALLEST);
     char *data = size < SIZE_MAX / 4 ? realloc(buf->data, cap) : NULL;
@@ -23,24 +21,18 @@ char *buf_reserve(struct buf *buf, size_t size)
     return data + buf->len;
 }
 
-void buf_add(struct buf *buf, const void *bytes, size_t size)
+void buf_number(struct buf *buf, int64_t number)
 {
-    char *room = size ? buf_reserve(buf, size) : NULL;
+    char digits[sizeof "-9223372036854775808"];
+    char *first = digits + sizeof digits;
+    int64_t rest = number;
 
-    if (room) {
-        memcpy(room, bytes, size);
-        buf->len += size;
-    }
-}
-
-void buf_puts(struct buf *buf, const char *text)
-{
-    buf_add(buf, text, strlen(text));
-}
-
-void buf_putc(struct buf *buf, char byte)
-{
-    buf_add(buf, &byte, 1);
+    do
+        *--first = (char)('0' + llabs(rest % 10));
+    while (rest /= 10);
+    if (number < 0)
+        *--first = '-';
+    buf_add(buf, first, (size_t)(digits + sizeof digits - first));
 }
 
 void buf_vprintf(struct buf *buf, const char *format, va_list args)

@@ -9,6 +9,8 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+#include <string.h>
 
 struct buf {
     char *data;
@@ -20,12 +22,37 @@ struct buf {
 /* Frees a local buffer when it leaves its scope. */
 #define AUTO_BUF __attribute__((cleanup(buf_free)))
 
-/* Room for `size` more bytes and a NUL, or NULL. The caller fills it and raises `len`. */
-char *buf_reserve(struct buf *buf, size_t size);
+/* For buf_reserve(), when there is no room. */
+char *buf_grow(struct buf *buf, size_t size);
 
-void buf_add(struct buf *buf, const void *bytes, size_t size);
-void buf_puts(struct buf *buf, const char *text);
-void buf_putc(struct buf *buf, char byte);
+/* Room for `size` more bytes and a NUL, or NULL. The caller fills it and raises `len`. */
+static inline char *buf_reserve(struct buf *buf, size_t size)
+{
+    return buf->cap - buf->len > size ? buf->data + buf->len : buf_grow(buf, size);
+}
+
+static inline void buf_add(struct buf *buf, const void *bytes, size_t size)
+{
+    char *room = size ? buf_reserve(buf, size) : NULL;
+
+    if (room) {
+        memcpy(room, bytes, size);
+        buf->len += size;
+    }
+}
+
+static inline void buf_puts(struct buf *buf, const char *text)
+{
+    buf_add(buf, text, strlen(text));
+}
+
+static inline void buf_putc(struct buf *buf, char byte)
+{
+    buf_add(buf, &byte, 1);
+}
+
+/* In decimal, at a tenth of the cost of buf_printf(). */
+void buf_number(struct buf *buf, int64_t number);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);
 void buf_vprintf(struct buf *buf, const char *format, va_list args) PRINTF_LIKE(2, 0);
 

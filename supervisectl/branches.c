@@ -9,7 +9,7 @@ enum { DEEPEST = 30 }; /* what `open` has bits for, and more than any tree has *
 
 static uint32_t segments(const json_t *row)
 {
-    const char *name = view_string(row, "name");
+    const char *name = view_row_name(row);
     uint32_t count = strcmp(name, "/") != 0;
 
     for (const char *at = name; *at; at++)

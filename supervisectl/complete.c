@@ -1,4 +1,5 @@
 /* What may stand for the last word of a command line. The scripts in completions/ only ask this. */
+#include "common/brief.h"
 #include "supervisectl/commands.h"
 #include "supervisectl/session.h"
 #include "supervisectl/view.h"
@@ -59,15 +60,15 @@ static void on_nodes(struct peer *peer, const struct answer *answer)
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *row = json_array_get(nodes, i);
 
-        offer(&peer->session->out, peer->session->script->context, view_string(row, "name"),
-              view_string(row, "state"));
+        offer(&peer->session->out, peer->session->script->context, view_row_name(row),
+              view_state(json_array_get(row, BRIEF_NOTES)));
     }
 }
 
 static void ask_for_nodes(struct peer *peer)
 {
     peer->session->alarm = clock_monotonic() + PATIENCE;
-    peer_call(peer, "status", json_object(), on_nodes);
+    peer_call(peer, "status", json_pack("{sb}", "brief", true), on_nodes);
 }
 
 static void give_up(struct session *session)

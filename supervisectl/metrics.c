@@ -82,10 +82,8 @@ static void add_sample(struct exposition *exposition, enum family family, json_i
     struct buf *out = begin_sample(exposition, family);
 
     buf_puts(out, exposition->labels.len ? "} " : " ");
-    if (value == 0)
-        buf_puts(out, "0\n");
-    else
-        buf_printf(out, "%lld\n", value);
+    buf_number(out, value);
+    buf_putc(out, '\n');
 }
 
 static void add_field(struct exposition *exposition, enum family family, const json_t *row,

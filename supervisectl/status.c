@@ -45,6 +45,15 @@ static void on_status(struct peer *peer, const struct answer *answer)
         session->alarm = clock_monotonic() + GRACE;
 }
 
+static void begin_status(struct peer *peer)
+{
+    const struct request *request = peer->session->request;
+    const json_t *name = json_object_get(request->params, "name");
+
+    peer_call(peer, "status", json_pack("{sO* sb}", "name", name, "brief", !request->options.json),
+              on_status);
+}
+
 static struct table *table_of(const struct session *session)
 {
     return &((struct status *)session->peers->state)->table;
@@ -81,8 +90,8 @@ static void finish_status(struct session *session)
 
 int status_run(const struct request *request)
 {
-    static const struct script script = { sizeof(struct status), .on_answer = on_status,
-                                          .alarm = show_status, .finish = finish_status };
+    static const struct script script = { sizeof(struct status), begin_status, .alarm = show_status,
+                                          .finish = finish_status };
 
     region_use();
     return session_run(request, &script);

@@ -1,5 +1,7 @@
 #include "supervisectl/table.h"
 
+#include "common/brief.h"
+
 #include "supervisectl/view.h"
 
 #include <string.h>
@@ -43,29 +45,32 @@ static void add_heading(struct table *table, bool hosts)
 static void add_row(struct table *table, const char *host, const json_t *row, struct branch branch)
 {
     struct buf *text = &table->text;
-    json_int_t pid = view_integer(row, "pid");
-    json_int_t attempts = view_integer(row, "attempts");
-    enum colour state = view_state_colour(row);
+    const json_t *notes = json_array_get(row, BRIEF_NOTES);
+
+    json_int_t pid = json_integer_value(json_array_get(row, BRIEF_PID));
+    json_int_t attempts = view_integer(notes, "attempts");
+    enum colour colour = view_state_colour(notes);
     size_t at = text->len;
 
     buf_puts(text, host ?: "");
     at = end_cell(table, COLUMN_HOST, at, PLAIN);
     branch_draw(text, branch, table->style);
-    view_text(text, view_string(row, "name"), PLAIN);
+    view_text(text, view_row_name(row), PLAIN);
     at = end_cell(table, COLUMN_NAME, at, PLAIN);
-    view_text(text, view_string(row, "state"), PLAIN);
-    at = end_cell(table, COLUMN_STATE, at, state);
+    view_text(text, view_state(notes), PLAIN);
+    at = end_cell(table, COLUMN_STATE, at, colour);
     if (pid)
-        buf_printf(text, "%lld", pid);
+        buf_number(text, pid);
     else
         buf_putc(text, '-');
     at = end_cell(table, COLUMN_PID, at, pid ? PLAIN : FAINT);
-    view_age(text, view_integer(row, "age_ms"));
+    view_age(text, json_integer_value(json_array_get(row, BRIEF_AGE)));
     at = end_cell(table, COLUMN_SINCE, at, PLAIN);
-    buf_printf(text, "%lld", attempts);
+    buf_number(text, attempts);
     at = end_cell(table, COLUMN_ATTEMPTS, at, attempts ? YELLOW : FAINT);
-    view_row_detail(text, row);
-    end_cell(table, COLUMN_DETAIL, at, state == GREEN ? FAINT : PLAIN);
+    if (notes)
+        view_row_detail(text, notes);
+    end_cell(table, COLUMN_DETAIL, at, colour == GREEN ? FAINT : PLAIN);
 }
 
 void table_add(struct table *table, const char *host, const json_t *nodes)

@@ -26,7 +26,7 @@ struct table {
     struct buf cells; /* where each ends in `text`, with its width and colour */
 };
 
-/* Takes in one daemon's `nodes`. Without a `host` there is no such column. */
+/* Takes in one daemon's brief `nodes`. Without a `host` there is no such column. */
 void table_add(struct table *table, const char *host, const json_t *nodes);
 
 /* Adds the rows taken in since the last time; the first time, under a heading. */

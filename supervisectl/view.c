@@ -1,5 +1,6 @@
 #include "supervisectl/view.h"
 
+#include "common/brief.h"
 #include "common/text.h"
 #include "common/value.h"
 
@@ -80,11 +81,12 @@ size_t view_width(const char *text, size_t size)
 void view_begin_colour(struct buf *out, enum colour colour)
 {
     static const char *const codes[] = {
-        [PLAIN] = "",        [RED] = "\033[31m",     [GREEN] = "\033[32m", [YELLOW] = "\033[33m",
-        [BLUE] = "\033[34m", [MAGENTA] = "\033[35m", [CYAN] = "\033[36m",  [FAINT] = "\033[2m",
+        [RED] = "\033[31m",     [GREEN] = "\033[32m", [YELLOW] = "\033[33m", [BLUE] = "\033[34m",
+        [MAGENTA] = "\033[35m", [CYAN] = "\033[36m",  [FAINT] = "\033[2m",
     };
 
-    buf_puts(out, codes[colour]);
+    if (colour != PLAIN)
+        buf_puts(out, codes[colour]);
 }
 
 void view_end_colour(struct buf *out, enum colour colour)
@@ -100,27 +102,50 @@ void view_text(struct buf *out, const char *text, enum colour colour)
     view_end_colour(out, colour);
 }
 
+static void add_amount(struct buf *out, json_int_t amount, bool two_digits, char unit)
+{
+    if (two_digits && amount < 10)
+        buf_putc(out, '0');
+    buf_number(out, amount);
+    buf_putc(out, unit);
+}
+
 void view_age(struct buf *out, json_int_t milliseconds)
 {
-    long long seconds = milliseconds / 1000;
-    long long minutes = seconds / 60;
-    long long hours = minutes / 60;
+    json_int_t seconds = milliseconds / 1000;
+    json_int_t minutes = seconds / 60;
+    json_int_t hours = minutes / 60;
 
-    if (seconds < 10)
-        buf_printf(out, "%lld.%llds", seconds, (long long)milliseconds % 1000 / 100);
-    else if (minutes < 1)
-        buf_printf(out, "%llds", seconds);
-    else if (hours < 1)
-        buf_printf(out, "%lldm%02llds", minutes, seconds % 60);
-    else if (hours < 24)
-        buf_printf(out, "%lldh%02lldm", hours, minutes % 60);
-    else
-        buf_printf(out, "%lldd%02lldh", hours / 24, hours % 24);
+    if (seconds < 10) {
+        add_amount(out, seconds, false, '.');
+        add_amount(out, milliseconds % 1000 / 100, false, 's');
+    } else if (minutes < 1) {
+        add_amount(out, seconds, false, 's');
+    } else if (hours < 1) {
+        add_amount(out, minutes, false, 'm');
+        add_amount(out, seconds % 60, true, 's');
+    } else if (hours < 24) {
+        add_amount(out, hours, false, 'h');
+        add_amount(out, minutes % 60, true, 'm');
+    } else {
+        add_amount(out, hours / 24, false, 'd');
+        add_amount(out, hours % 24, true, 'h');
+    }
+}
+
+const char *view_row_name(const json_t *row)
+{
+    return json_string_value(json_array_get(row, BRIEF_NAME)) ?: view_string(row, "name");
+}
+
+const char *view_state(const json_t *row)
+{
+    return json_string_value(json_object_get(row, "state")) ?: "running";
 }
 
 enum colour view_state_colour(const json_t *row)
 {
-    const char *state = view_string(row, "state");
+    const char *state = view_state(row);
 
     if (strcmp(state, "running") == 0)
         return GREEN;
@@ -148,7 +173,7 @@ void view_row_detail(struct buf *out, const json_t *row)
 
     if (*detail) {
         view_text(out, detail, PLAIN);
-    } else if (view_is(row, "kind", "group")) {
+    } else if (json_object_get(row, "strategy")) {
         view_text(out, view_string(row, "strategy"), PLAIN);
     } else if (view_is(exit, "reason", "failed")) {
         buf_puts(out, "last run ");

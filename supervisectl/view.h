@@ -40,7 +40,13 @@ void view_time(struct buf *out, const json_t *record, bool colour);
 /* Adds how a run ended, from a record with `reason`: failed (signal KILL). */
 void view_outcome(struct buf *out, const json_t *exit);
 
-/* The colour of a status row's state. */
+/* The name in a status row, whole or brief. Not made safe. */
+const char *view_row_name(const json_t *row);
+
+/* A status row's state. Here and below, a brief row's notes do for `row`. Not made safe. */
+const char *view_state(const json_t *row);
+
+/* The colour of that state. */
 enum colour view_state_colour(const json_t *row);
 
 /* Adds what there is to say of a status row: its detail, its last exit, a group's policy. */

@@ -10,20 +10,27 @@ static void set(struct fields *fields, const char *key, json_t *value)
         fields->failed = true;
 }
 
+/* Looks for no key in an empty record, as a brief row's mostly is. */
+static void drop(struct fields *fields, const char *key)
+{
+    if (json_object_size(fields->object))
+        json_object_del(fields->object, key);
+}
+
 void fields_string(struct fields *fields, const char *key, const char *value)
 {
-    const char *old = json_string_value(json_object_get(fields->object, key));
+    const char *old = value ? json_string_value(json_object_get(fields->object, key)) : NULL;
 
-    if (!value && old)
-        json_object_del(fields->object, key);
-    else if (value && (!old || strcmp(old, value) != 0))
+    if (!value)
+        drop(fields, key);
+    else if (!old || strcmp(old, value) != 0)
         set(fields, key, json_text(value, strlen(value)));
 }
 
 void fields_integer(struct fields *fields, const char *key, bool present, int64_t value)
 {
     if (!present)
-        json_object_del(fields->object, key);
+        drop(fields, key);
     else if (json_integer_set(json_object_get(fields->object, key), value) < 0)
         set(fields, key, json_integer(value));
 }
@@ -33,7 +40,7 @@ void fields_record(struct fields *fields, const char *key, const struct fields *
     if (value)
         set(fields, key, value->failed ? NULL : json_incref(value->object));
     else
-        json_object_del(fields->object, key);
+        drop(fields, key);
 }
 
 void fields_time(struct fields *fields, const char *key, nsec_t time)

@@ -63,7 +63,7 @@ static const struct method methods[] = {
     { "unobserve-activity", method_unobserve_activity, READS, { HANDLE } },
     { "remove-target", method_remove_target, CHANGES, { NAME } },
 
-    { "status", method_status, READS, { ANY_NAME, FLAG("usage") } },
+    { "status", method_status, READS, { ANY_NAME, FLAG("usage"), FLAG("brief") } },
     { "start", method_start, CHANGES, { NAME, FLAG("rolling") } },
     { "restart", method_restart, CHANGES, { NAME, FLAG("rolling") } },
     { "stop", method_stop, CHANGES, { NAME } },

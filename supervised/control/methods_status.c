@@ -1,4 +1,5 @@
 /* `status`. A large tree is described over several turns, so that supervision goes on meanwhile. */
+#include "common/brief.h"
 #include "control/connection.h"
 #include "control/fields.h"
 #include "control/methods.h"
@@ -10,8 +11,14 @@
 /* A row with `usage` reads files. */
 enum { ROWS_PER_TURN = 2048, ROWS_PER_TURN_WITH_USAGE = 256 };
 
-struct row_writer {
+struct row_form {
+    bool brief;
     bool usage;
+};
+
+struct row_writer {
+    struct row_form form;
+    json_t *cells; /* of a brief row */
     struct fields row;
     struct fields last_exit;
     struct buf detail;
@@ -19,6 +26,7 @@ struct row_writer {
 
 static void row_writer_free(struct row_writer *writer)
 {
+    json_decref(writer->cells);
     fields_free(&writer->row);
     fields_free(&writer->last_exit);
     buf_free(&writer->detail);
@@ -40,34 +48,65 @@ static void add_usage(struct fields *row, const struct node *node, const struct 
                    unit->source ? (int64_t)source_lost_bytes(unit->source) : 0);
 }
 
-static void fill_row(struct row_writer *writer, const struct node *node)
+/* The fields that only some rows have. */
+static void fill_notes(struct row_writer *writer, const struct node *node,
+                       const struct node_status *status)
 {
     const struct spec *spec = node_spec(node);
     struct fields *row = &writer->row;
     bool is_group = spec->kind == KIND_GROUP;
+
+    fields_string(row, "strategy", is_group ? spec_strategy_name(spec->strategy) : NULL);
+    fields_integer(row, "restarts_in_window", is_group, status->restarts_in_window);
+
+    if (status->last_exit.reason)
+        fields_outcome(&writer->last_exit, status->last_exit);
+    fields_record(row, "last_exit", status->last_exit.reason ? &writer->last_exit : NULL);
+
+    buf_clear(&writer->detail);
+    node_detail(node, &writer->detail);
+    fields_string(row, "detail", writer->detail.len ? buf_str(&writer->detail) : NULL);
+
+    if (writer->form.usage)
+        add_usage(row, node, status);
+}
+
+static void fill_row(struct row_writer *writer, const struct node *node)
+{
+    struct fields *row = &writer->row;
     struct node_status status;
 
     node_status(node, &status);
     fields_string(row, "name", node_name(node));
-    fields_string(row, "kind", spec_kind_name(spec->kind));
+    fields_string(row, "kind", spec_kind_name(node_spec(node)->kind));
     fields_string(row, "state", tree_state_name(status.state));
     fields_integer(row, "attempts", true, status.attempts);
     fields_integer(row, "epoch", true, (int64_t)node_epoch(node));
     fields_time(row, "since", clock_wall() - status.age);
     fields_integer(row, "age_ms", true, status.age / MSEC);
     fields_integer(row, "pid", status.pid, status.pid);
-    fields_string(row, "strategy", is_group ? spec_strategy_name(spec->strategy) : NULL);
-    fields_integer(row, "restarts_in_window", is_group, status.restarts_in_window);
+    fill_notes(writer, node, &status);
+}
 
-    if (status.last_exit.reason)
-        fields_outcome(&writer->last_exit, status.last_exit);
-    fields_record(row, "last_exit", status.last_exit.reason ? &writer->last_exit : NULL);
+/* The row in `cells`, or NULL without memory. */
+static json_t *brief_row(struct row_writer *writer, const struct node *node)
+{
+    json_t *cells = writer->cells = writer->cells ?: json_pack("[sii]", "", 0, 0);
+    struct fields *notes = &writer->row;
+    struct node_status status;
 
-    buf_clear(&writer->detail);
-    node_detail(node, &writer->detail);
-    fields_string(row, "detail", writer->detail.len ? buf_str(&writer->detail) : NULL);
-    if (writer->usage)
-        add_usage(row, node, &status);
+    node_status(node, &status);
+    fields_string(notes, "state",
+                  status.state == STATE_RUNNING ? NULL : tree_state_name(status.state));
+    fields_integer(notes, "attempts", status.attempts, status.attempts);
+    fill_notes(writer, node, &status);
+    json_array_remove(cells, BRIEF_NOTES);
+    bool failed = notes->failed ||
+                  json_string_set_nocheck(json_array_get(cells, BRIEF_NAME), node_name(node)) ||
+                  json_integer_set(json_array_get(cells, BRIEF_PID), status.pid) ||
+                  json_integer_set(json_array_get(cells, BRIEF_AGE), status.age / MSEC) ||
+                  (json_object_size(notes->object) && json_array_append(cells, notes->object));
+    return failed ? NULL : cells;
 }
 
 json_t *status_row(const struct node *node)
@@ -80,14 +119,18 @@ json_t *status_row(const struct node *node)
 
 static void add_row(struct row_writer *writer, const struct node *node, struct buf *text)
 {
-    fill_row(writer, node);
-    fields_dump(&writer->row, text);
+    if (writer->form.brief) {
+        json_append(text, brief_row(writer, node));
+    } else {
+        fill_row(writer, node);
+        fields_dump(&writer->row, text);
+    }
     buf_putc(text, ',');
 }
 
-static size_t rows_per_turn(bool usage)
+static size_t rows_per_turn(struct row_form form)
 {
-    return usage ? ROWS_PER_TURN_WITH_USAGE : ROWS_PER_TURN;
+    return form.usage ? ROWS_PER_TURN_WITH_USAGE : ROWS_PER_TURN;
 }
 
 /* `text` has at least one row, and ends in the comma after the last. */
@@ -107,7 +150,7 @@ static void answer(struct call *call, struct buf *text)
  * names, each with its NUL. */
 struct status_job {
     struct job job;
-    bool usage;
+    struct row_form form;
     size_t next;
 };
 
@@ -141,9 +184,9 @@ static void review_job(struct status_job *status)
 static void resume_job(struct job *job)
 {
     struct status_job *status = (struct status_job *)job;
-    AUTO_ROW_WRITER struct row_writer writer = { .usage = status->usage };
+    AUTO_ROW_WRITER struct row_writer writer = { .form = status->form };
 
-    for (size_t rows = rows_per_turn(status->usage); rows && status->next < job->rest.len; rows--) {
+    for (size_t rows = rows_per_turn(status->form); rows && status->next < job->rest.len; rows--) {
         const char *name = job->rest.data + status->next;
         const struct node *node = tree_find(job->pending.call.daemon->tree, name);
 
@@ -156,7 +199,8 @@ static void resume_job(struct job *job)
 
 enum fault method_status(struct call *call, struct buf *why)
 {
-    AUTO_ROW_WRITER struct row_writer writer = { .usage = call_bool(call, "usage", false) };
+    AUTO_ROW_WRITER struct row_writer writer = { .form = { call_bool(call, "brief", false),
+                                                           call_bool(call, "usage", false) } };
     AUTO_BUF struct buf text = { 0 };
     const char *name = call_string(call, "name");
     struct node *top;
@@ -167,7 +211,7 @@ enum fault method_status(struct call *call, struct buf *why)
 
     const struct node *node = top;
     buf_printf(&text, "{\"instance\":\"%s\",\"nodes\":[", call->connection->control->instance);
-    for (size_t rows = rows_per_turn(writer.usage); rows && node; rows--) {
+    for (size_t rows = rows_per_turn(writer.form); rows && node; rows--) {
         add_row(&writer, node, &text);
         node = tree_next(top, node);
     }
@@ -181,7 +225,7 @@ enum fault method_status(struct call *call, struct buf *why)
         return FAULT_LIMIT;
     for (; node; node = tree_next(top, node))
         buf_add(&status->job.rest, node_name(node), strlen(node_name(node)) + 1);
-    status->usage = writer.usage;
+    status->form = writer.form;
     status->job.resume = resume_job;
     status->job.done = text;
     text = (struct buf){ 0 };

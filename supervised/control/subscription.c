@@ -37,7 +37,8 @@ static struct buf *begin_notification(struct subscription *subscription, const c
 
     buf_puts(out, "{\"jsonrpc\":\"2.0\",\"method\":\"");
     buf_puts(out, method);
-    buf_printf(out, "\",\"params\":{\"subscription\":%" PRIu64, subscription->id);
+    buf_puts(out, "\",\"params\":{\"subscription\":");
+    buf_number(out, (int64_t)subscription->id);
     return out;
 }
 

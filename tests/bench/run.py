@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import signal
 import statistics
 import subprocess
@@ -125,11 +124,12 @@ def report(medians: Medians) -> None:
 
 
 def install_programs() -> None:
-    """Puts all that is run on one file system, where any user may run it."""
+    """Puts the stand-ins where any user may run them. Like the peers, we are run from the disk."""
     BIN.mkdir()
-    for name in ("supervised", "supervisectl", "supervisectl-top"):
-        shutil.copy(BUILD / name, BIN)
-    shutil.copy(BUILD / "static/supervised", BIN / "supervised-static")
+    for name in ("supervised", "supervisectl"):
+        (BIN / name).symlink_to(BUILD / name)
+    (BIN / "supervised-static").symlink_to(BUILD / "static/supervised")
+    os.sync()  # until it is written out, a program's code counts as dirty memory
     for name, command in {"beacon": "musl-gcc beacon.c -static", "beacon-dynamic": "cc beacon.c",
                           "caller": "cc caller.c -ljansson"}.items():
         subprocess.run([*command.split(), "-D_GNU_SOURCE", "-O2", "-s", "-o", f"{BIN}/{name}"],

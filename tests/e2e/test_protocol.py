@@ -324,3 +324,16 @@ def test_the_manual_has_every_method_and_error():
     assert len(methods) >= 22 and len(errors) >= 16
     assert [name for name in methods if not re.search(rf"^\.It Ic {name}( |$)", manual, re.M)] == []
     assert [name for name in errors if f"Ta Li {name} " not in manual] == []
+
+
+def test_a_brief_status_says_what_the_whole_one_does(daemon):
+    daemon.start("[child up]\ncommand = sleep 1000\n[group g]\n[child g/bad]\ncommand = false\n"
+                 "restart = temporary\n[child last]\ncommand = sleep 1000\n")
+    daemon.reach("last")
+    daemon.reach("g/bad", "stopped")
+    whole = daemon.rows()
+    brief = {name: (pid, *notes) for name, pid, _, *notes in daemon.call("status", brief=True)["nodes"]}
+    assert list(brief) == list(whole)
+    assert brief["up"] == (whole["up"]["pid"],) and brief["last"] == (whole["last"]["pid"],)
+    assert brief["g"] == (0, {"strategy": "one-for-one", "restarts_in_window": 0})
+    assert brief["g/bad"] == (0, {key: whole["g/bad"][key] for key in ("state", "last_exit", "detail")})
