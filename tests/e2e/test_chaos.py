@@ -106,12 +106,20 @@ def in_a_pid_namespace():
     return wrapper
 
 
+def reaches(handle, number):
+    try:
+        signal.pidfd_send_signal(handle, number)
+    except ProcessLookupError:
+        return False
+    return True
+
+
 class Chaos:
     def __init__(self, daemon, inbox):
         self.daemon, self.inbox = daemon, inbox
         self.pid = descendants(daemon.process.pid)[0]
         self.random = random.Random(SEED)
-        self.victims = {}  # pidfd: role
+        self.victims = {}  # handle: role
         self.kills = collections.Counter()
         self.stalled = []
         self.operator = daemon.connect()
@@ -119,17 +127,15 @@ class Chaos:
 
     def gather(self, seconds=0):
         """Takes in the processes that have announced themselves, and forgets the dead."""
-        poll = select.poll()
-        for each in (self.inbox, *self.victims):
-            poll.register(each, select.POLLIN)
-        for ready, _ in poll.poll(seconds * 1000):
-            if self.victims.pop(ready, None):
-                os.close(ready)
+        select.select([self.inbox], [], [], seconds)
+        for handle in [each for each in self.victims if not reaches(each, 0)]:
+            del self.victims[handle]
+            os.close(handle)
         with contextlib.suppress(BlockingIOError):
             while True:
-                role, (pidfd,), _, _ = socket.recv_fds(self.inbox, 300, 1)
+                role, (handle,), _, _ = socket.recv_fds(self.inbox, 300, 1)
                 assert not role.startswith(b"double"), f"two copies at once: {role}"
-                self.victims[pidfd] = role.decode()
+                self.victims[handle] = role.decode()
 
     def kill(self):
         self.gather()
@@ -138,13 +144,11 @@ class Chaos:
             assert time.monotonic() < deadline, self.daemon.ctl("status").stdout
             self.send("start", name=self.random.choice(["/", "plain", "wrapped"]))
             self.gather(0.02)
-        pidfd = self.random.choice(list(self.victims))
-        role = self.victims.pop(pidfd)
-        with contextlib.suppress(ProcessLookupError):
-            number = self.random.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGUSR2])
-            signal.pidfd_send_signal(pidfd, number)
+        handle = self.random.choice(list(self.victims))
+        role = self.victims.pop(handle)
+        if reaches(handle, self.random.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGUSR2])):
             self.kills[role] += 1
-        os.close(pidfd)
+        os.close(handle)
 
     def request(self):
         pick = self.random.choice
@@ -175,8 +179,14 @@ class Chaos:
         method, params = self.request()
         self.send(method, **params)
 
+    def configure(self, text):
+        """At one stroke, as an earlier reload may be reading the file."""
+        draft = self.daemon.dir / "draft"
+        draft.write_text(text.replace("@DIR@", str(self.daemon.dir)))
+        draft.replace(self.daemon.file)
+
     def reload(self):
-        self.daemon.configure(tree(self.random.choice))
+        self.configure(tree(self.random.choice))
         if self.random.random() < 0.3:
             os.kill(self.pid, self.random.choice([signal.SIGHUP, signal.SIGUSR1]))
         else:
@@ -205,7 +215,8 @@ class Chaos:
         try:
             return until(lambda: self.gather() or probe(), what)
         except AssertionError:
-            print(self.daemon.ctl("status").stdout, self.daemon.text("stderr")[-2000:])
+            print(descriptors_of(self.pid), self.daemon.ctl("status").stdout,
+                  self.daemon.text("stderr")[-2000:])
             raise
 
     def storm(self, kills):
@@ -249,7 +260,7 @@ class Chaos:
         while self.stalled:
             self.stalled.pop().close()
         self.collect_answers()
-        self.daemon.configure(CALM)
+        self.configure(CALM)
         self.do("reload")
         for name in NAMES:
             if name.endswith("guest"):
@@ -262,7 +273,10 @@ class Chaos:
         self.wait(lambda: not descendants(self.pid), "the last process to go")
 
     def descriptors(self):
-        return len(descriptors_of(self.pid))
+        """How many are open, less the few epoll sets that are made on first use and then kept."""
+        kinds = collections.Counter(descriptors_of(self.pid).values())
+        assert kinds.pop("anon_inode:[eventpoll]") <= 3
+        return kinds.total()
 
     def memory(self):
         return int(status_of(self.pid)["RssAnon"].split()[0])
@@ -279,8 +293,8 @@ def chaos(daemon, request):
         chaos = Chaos(daemon, inbox)
         yield chaos
         daemon.process.kill()
-        for pidfd in chaos.victims:
-            os.close(pidfd)
+        for handle in chaos.victims:
+            os.close(handle)
 
 
 def test_nothing_is_doubled_left_behind_or_leaked(chaos):

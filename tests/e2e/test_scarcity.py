@@ -88,6 +88,7 @@ class Survivor:
             while "method" in (answer := self.client.read()):
                 pass
         except (EOFError, ConnectionError):
+            self.errors.append(f"{method}: no memory even for an answer")
             self.client = self.daemon.connect()
         else:
             if "error" in answer:
@@ -142,10 +143,9 @@ def test_with_memory_used_up_the_daemon_supervises_and_recovers(daemon, own_allo
     survivor = Survivor(daemon)
     size = int(status_of(daemon.process.pid)["VmSize"].split()[0]) << 10
     with limited(daemon, resource.RLIMIT_AS, size), limited(daemon, resource.RLIMIT_DATA, 4096):
-        first = survivor.client
         for number in itertools.count():
             survivor.attempt("publish", name=f"{number:0250}", event="started")
-            if survivor.errors or survivor.client is not first:
+            if survivor.errors:
                 break
         assert all("memory" in error for error in survivor.errors)
         # Each connection also takes a place in libev's tables.
