@@ -14,7 +14,7 @@ bool access_is_shared(const struct config *config);
 struct allowance {
     size_t request;    /* bytes in a line */
     size_t unread;     /* bytes of answers, beyond which its requests wait */
-    size_t open_calls; /* subscriptions and calls in progress */
+    size_t open_calls; /* subscriptions and calls in progress; also, calls in a batch */
     /* Streams of one kind, other than `observe`: each adds to the cost of all that happens. */
     size_t broad_streams;
     size_t departures; /* bytes that its watchers of activity may fall behind */

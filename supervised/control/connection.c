@@ -160,23 +160,28 @@ static size_t gathered(const struct connection *connection)
     return connection->batched + (job ? job->done.len + job->rest.len : 0);
 }
 
-enum fault connection_may_gather(const struct connection *connection, struct buf *why)
+enum fault connection_may_hold(const struct connection *connection, size_t size, struct buf *why)
 {
     const struct connection *other;
     size_t held = 0;
 
-    if (gathered(connection) > GATHERED_BY_ONE)
-        return buf_fail(why, FAULT_LIMIT, "the answer is too large; ask for less at a time");
-    if (connection->access == ACCESS_FULL ||
-        gathered(connection) <= access_allowance(connection->access)->unread)
+    if (connection->access == ACCESS_FULL || size <= access_allowance(connection->access)->unread)
         return FAULT_NONE;
 
+    /* A buffer keeps its size until the last byte has been read. */
     LIST_FOREACH(other, &connection->control->clients, link)
         if (other->access == ACCESS_VIEW)
-            held += gathered(other) + other->out.len;
+            held += gathered(other) + other->out.cap;
     if (held > HELD_FOR_ALL_VIEWERS)
         return buf_fail(why, FAULT_LIMIT, "viewers have too many answers that they have not read");
     return FAULT_NONE;
+}
+
+enum fault connection_may_gather(const struct connection *connection, struct buf *why)
+{
+    if (gathered(connection) > GATHERED_BY_ONE)
+        return buf_fail(why, FAULT_LIMIT, "the answer is too large; ask for less at a time");
+    return connection_may_hold(connection, gathered(connection), why);
 }
 
 static bool may_run(const struct connection *connection)

@@ -78,10 +78,9 @@ struct connection {
     LIST_HEAD(, pending) pending;
 
     struct subscription *subscriptions; /* by id */
-    TAILQ_HEAD(, subscription) awake;
+    struct subscriptions awake;
     uint32_t issued[STREAM_KINDS];
     uint32_t open[STREAM_KINDS];
-    uint32_t held_subscriptions; /* by batches */
 };
 
 /* control.c */
@@ -111,6 +110,9 @@ bool connection_has_room(struct connection *connection);
 /* FAULT_LIMIT if it may not have another subscription or call in progress. */
 enum fault connection_may_open(const struct connection *connection, struct buf *why);
 
+/* FAULT_LIMIT if it is a viewer's, `size` is large, and viewers hold all the memory they may. */
+enum fault connection_may_hold(const struct connection *connection, size_t size, struct buf *why);
+
 /* FAULT_LIMIT if too much has been gathered for it that cannot be sent yet. */
 enum fault connection_may_gather(const struct connection *connection, struct buf *why);
 
@@ -127,6 +129,9 @@ void hangups_close(struct control *control);
 void rpc_receive(struct connection *connection, const char *line, size_t size);
 void rpc_continue(struct connection *connection);
 
+/* The streams that must wait for the answer to the call's batch; NULL if it is in none. */
+struct subscriptions *rpc_held_streams(const struct call *call);
+
 /* Adds a line with an error that answers no request in particular. */
 void rpc_add_refusal(struct buf *out, enum fault fault, const char *message);
 
@@ -139,7 +144,7 @@ void rpc_abort(struct connection *connection);
 void subscriptions_pull(struct connection *connection);
 
 /* Lets the streams that a batch has opened begin, now that its answer is out. */
-void subscriptions_release(struct connection *connection, const struct batch *batch);
+void subscriptions_release(struct subscriptions *held);
 
 void subscriptions_wake(struct connection *connection);
 void subscriptions_close(struct connection *connection);

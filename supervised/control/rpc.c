@@ -14,6 +14,7 @@ struct batch {
     size_t next;
     size_t holds; /* one for each call in progress, and one for `requests` */
     struct buf answers;
+    struct subscriptions held;
 };
 
 /* Returns the buffer, with the answer written up to the value of `member`. */
@@ -58,8 +59,14 @@ void call_answer(struct call *call, json_t *result)
 
 void call_answer_text(struct call *call, const char *text, size_t size)
 {
+    AUTO_BUF struct buf why = { 0 };
+
     if (!call->id)
         return;
+    if (connection_may_hold(call->connection, size, &why)) {
+        call_fail(call, FAULT_LIMIT, buf_str(&why), NULL);
+        return;
+    }
 
     struct buf *out = begin_answer(answer_buffer(call), call->id, ",\"result\":");
     buf_add(out, text, size);
@@ -113,9 +120,14 @@ static void release_batch(struct connection *connection, struct batch *batch)
     }
     out->failed |= batch->answers.failed;
     connection->batched -= batch->answers.len;
-    subscriptions_release(connection, batch);
+    subscriptions_release(&batch->held);
     buf_free(&batch->answers);
     free(batch);
+}
+
+struct subscriptions *rpc_held_streams(const struct call *call)
+{
+    return call->batch ? &call->batch->held : NULL;
 }
 
 void *pending_new(struct call *call, size_t size, void (*cancel)(struct pending *), struct buf *why)
@@ -214,13 +226,19 @@ static void run(struct connection *connection, struct batch *batch, json_t *requ
 static enum fault begin_batch(struct connection *connection, struct document *requests,
                               struct buf *why)
 {
+    size_t limit = access_allowance(connection->access)->open_calls;
+
     if (!json_array_size(requests->root))
         return buf_fail(why, FAULT_INVALID_REQUEST, "a batch must not be empty");
+    /* Even a refusal is a hundred times the size of the shortest request. */
+    if (json_array_size(requests->root) > limit)
+        return buf_fail(why, FAULT_LIMIT, "the batch is too long: the limit is %zu calls", limit);
     if (connection_may_gather(connection, why))
         return FAULT_LIMIT;
     if (!(connection->batch = malloc(sizeof *connection->batch)))
         return call_no_memory(why);
     *connection->batch = (struct batch){ .requests = *requests, .holds = 1 };
+    TAILQ_INIT(&connection->batch->held);
     *requests = (struct document){ 0 };
     return FAULT_NONE;
 }

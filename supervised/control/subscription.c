@@ -76,22 +76,23 @@ void subscription_send_text(struct subscription *subscription, const struct buf 
     join(out, start);
 }
 
+static void move_to(struct subscription *subscription, struct subscriptions *list)
+{
+    if (subscription->list)
+        TAILQ_REMOVE(subscription->list, subscription, link);
+    subscription->list = list;
+    if (list)
+        TAILQ_INSERT_TAIL(list, subscription, link);
+}
+
 void subscription_wake(struct subscription *subscription)
 {
     struct connection *connection = subscription->connection;
 
-    if (!connection || subscription->awake || subscription->batch)
+    if (!connection || subscription->list)
         return;
-    subscription->awake = true;
-    TAILQ_INSERT_TAIL(&connection->awake, subscription, link);
+    move_to(subscription, &connection->awake);
     control_schedule(connection);
-}
-
-static void put_to_sleep(struct subscription *subscription)
-{
-    if (subscription->awake)
-        TAILQ_REMOVE(&subscription->connection->awake, subscription, link);
-    subscription->awake = false;
 }
 
 /* Returns the number of pulls. The subscription stays awake unless it is idle. */
@@ -100,7 +101,7 @@ static size_t pull_some(struct subscription *subscription)
     enum pull pull = subscription->complete ? PULL_END : PULL_MORE;
     size_t pulls = 0;
 
-    put_to_sleep(subscription);
+    move_to(subscription, NULL);
     for (; pull == PULL_MORE && pulls < PULLS_IN_A_ROW; pulls++) {
         if (!connection_has_room(subscription->connection))
             break;
@@ -118,7 +119,9 @@ static size_t pull_some(struct subscription *subscription)
 
 void subscription_wake_now(struct subscription *subscription)
 {
-    if (subscription->connection && !subscription->batch)
+    const struct connection *connection = subscription->connection;
+
+    if (connection && (!subscription->list || subscription->list == &connection->awake))
         pull_some(subscription);
 }
 
@@ -126,11 +129,10 @@ static void close_subscription(struct subscription *subscription)
 {
     struct connection *connection = subscription->connection;
 
-    put_to_sleep(subscription);
+    move_to(subscription, NULL);
     HASH_DEL(connection->subscriptions, subscription);
     connection->open_calls--;
     connection->open[subscription->stream->kind]--;
-    connection->held_subscriptions -= subscription->batch != NULL;
     subscription->connection = NULL;
     subscription->stream->close(subscription);
 }
@@ -197,8 +199,7 @@ enum fault subscription_open(struct subscription *subscription, const struct str
         return call_no_memory(why);
     }
     call_answer(call, result);
-    subscription->batch = call->batch;
-    connection->held_subscriptions += call->batch != NULL;
+    move_to(subscription, rpc_held_streams(call));
     subscription_wake_now(subscription);
     return FAULT_NONE;
 }
@@ -222,16 +223,11 @@ enum fault subscription_cancel(struct call *call, enum stream_kind kind, struct 
     return FAULT_NONE;
 }
 
-void subscriptions_release(struct connection *connection, const struct batch *batch)
+void subscriptions_release(struct subscriptions *held)
 {
-    if (!connection->held_subscriptions)
-        return;
-    for (struct subscription *each = connection->subscriptions; each; each = each->hh.next) {
-        if (each->batch == batch) {
-            each->batch = NULL;
-            connection->held_subscriptions--;
-            subscription_wake(each);
-        }
+    for (struct subscription *first; (first = TAILQ_FIRST(held));) {
+        move_to(first, NULL);
+        subscription_wake(first);
     }
 }
 

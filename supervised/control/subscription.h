@@ -14,7 +14,7 @@ enum pull {
 
 enum stream_kind { STREAM_EVENTS, STREAM_LOGS, STREAM_LIFECYCLE, STREAM_ACTIVITY, STREAM_KINDS };
 
-struct subscription;
+TAILQ_HEAD(subscriptions, subscription);
 
 struct stream {
     enum stream_kind kind;
@@ -33,9 +33,9 @@ struct subscription {
     /* The rest is the mechanism's own. */
     const struct stream *stream;
     struct connection *connection;
-    struct batch *batch; /* whose answer must go out first */
+    /* The connection's that are awake, those of a batch whose answer must go out first, or NULL. */
+    struct subscriptions *list;
     uint64_t id;
-    bool awake;
     bool complete;
     TAILQ_ENTRY(subscription) link;
     UT_hash_handle hh;

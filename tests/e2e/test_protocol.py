@@ -151,6 +151,24 @@ def test_a_batch_is_answered_as_one_line_once_all_of_it_is_done(tree):
     assert tree.rpc.next(event="completed")["subscription"] == answers[3]["result"]["subscription"]
 
 
+def test_a_stream_waits_for_its_own_batch_only_and_may_be_ended_meanwhile(tree):
+    client = tree.connect()
+    handle = client.call("observe", name="idle")["subscription"]
+    client.socket.sendall(
+        line([request("await", 1, name="x"), request("observe", 2, name="app/db"),
+              request("observe", 3, name="app")])
+        + line([request("observe", 4, name="app/web")]))
+    (second,) = client.read()
+    assert client.read()["params"]["name"] == "app/web"
+    step = (second["result"]["subscription"] - handle) // 3
+    client.call("unobserve", subscription=handle + step)
+
+    tree.call("publish", name="x", event="started")
+    tree.call("publish", name="x", event="failed")
+    assert len(client.read()) == 3
+    assert client.read()["params"]["name"] == "app"
+
+
 def test_a_slow_request_delays_no_other(tree):
     slow = tree.rpc.send("start", name="gated")
     until(lambda: "pid" in tree.row("gated"), "its spawn")

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import BUILD, PATIENCE, ROOT, alive, until
+from processes import is_sanitized, status_of
 
 TREE = """
 [child a]
@@ -217,6 +218,25 @@ def test_a_long_replay_waits_for_its_reader_and_tells_each_target_once(rpc, daem
     assert [name for name, state, _ in seen if state == "active"] == [
         "/", "a", *(f"old{i}" for i in range(19_999)), "new"]
     assert [name for name, state, _ in seen if state == "inactive"] == ["old0"]
+
+
+def test_a_million_targets_fit_in_little_memory_and_one_more_is_refused(rpc, daemon):
+    def memory():
+        return int(status_of(daemon.process.pid)["VmRSS"].split()[0]) * 1024
+
+    before = memory()
+    text = b'{"jsonrpc":"2.0","method":"publish","params":["%07d","started"]}\n'
+    for first in range(0, 1_000_000, 10_000):
+        rpc.socket.sendall(b"".join(text % i for i in range(first, first + 10_000)))
+    assert rpc.call("query", name="0999999")["event"] == "started"
+    assert is_sanitized() or memory() - before <= 1_000_000 * (200 + len("0999999"))
+
+    error = rpc.refusal("publish", name="more", event="started")
+    assert error.name == "limit" and "1000000" in error.message
+    assert rpc.call("publish", name="0000000", event="started", epoch=1) == "applied"
+    assert rpc.call("start-child", name="node", spec={"command": "sleep 1000"})["pid"]
+    rpc.call("remove-target", name="0000000")
+    assert rpc.call("publish", name="more", event="started") == "applied"
 
 
 def test_the_supervisor_publishes_each_run_of_a_node(rpc, daemon):
