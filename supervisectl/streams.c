@@ -5,13 +5,13 @@
 
 #include <string.h>
 
-#define BEYOND_ALL ((json_int_t)1 << 52) /* for a seq or a number of lines */
+#define BEYOND_ALL ((json_int_t)1 << 52) /* for a seq */
 
 /* What has been printed from one run of one daemon. */
 struct position {
-    bool begun;                     /* a subscription was answered */
-    json_int_t seq;                 /* of the last event or lifecycle record */
-    json_int_t offset;              /* log lines that begin before it are not to be printed */
+    bool resumes;      /* from here, rather than from the command line's --since or -n */
+    json_int_t seq;    /* of the last event or lifecycle record */
+    json_int_t offset; /* from which log lines are new */
     char time[CLOCK_STAMP_LEN + 1]; /* of the last lifecycle record */
 };
 
@@ -25,21 +25,19 @@ struct stream {
 
 struct follower {
     json_t *instance; /* of the remote daemon */
-    bool restarted;   /* the command line's --since or -n was meant for an earlier one */
     json_int_t subscription;
     struct position position;
 };
 
 static void resume_events(const struct position *position, json_t *arguments)
 {
-    if (position->seq)
-        json_object_set_new(arguments, "since", json_integer(position->seq));
+    json_object_set_new(arguments, "since", json_integer(position->seq));
 }
 
 static bool advance_events(struct position *position, const json_t *event)
 {
     if (view_is(event, "type", "gap"))
-        position->seq += position->seq ? view_integer(event, "missed") : 0;
+        position->seq += view_integer(event, "missed");
     else
         position->seq = view_integer(event, "seq");
     return true;
@@ -47,17 +45,14 @@ static bool advance_events(struct position *position, const json_t *event)
 
 static void resume_logs(const struct position *position, json_t *arguments)
 {
-    (void)position;
-    json_object_set_new(arguments, "lines", json_integer(BEYOND_ALL));
+    json_object_del(arguments, "lines");
+    json_object_set_new(arguments, "from", json_integer(position->offset));
 }
 
 static bool advance_logs(struct position *position, const json_t *line)
 {
-    if (!json_object_get(line, "offset"))
-        return true;
-    if (view_integer(line, "offset") < position->offset)
-        return false;
-    position->offset = view_integer(line, "offset") + 1;
+    if (json_object_get(line, "offset"))
+        position->offset = view_integer(line, "offset") + 1;
     return true;
 }
 
@@ -150,11 +145,13 @@ static void on_subscribed(struct peer *peer, const struct answer *answer)
         return;
     peer->listening = true;
     follower->subscription = view_integer(answer->result, "subscription");
-    /* With -n 0 there may be no line to go by when the link is lost. */
-    if (!position->begun && !follower->restarted && json_is_integer(lines) &&
-        json_integer_value(lines) == 0)
+    if (position->resumes)
+        return;
+    /* There may be no record to go by when the link is lost. */
+    position->resumes = true;
+    position->seq = view_integer(answer->result, "since");
+    if (json_is_integer(lines) && json_integer_value(lines) == 0)
         position->offset = view_integer(answer->result, "offset");
-    position->begun = true;
 }
 
 static void subscribe(struct peer *peer)
@@ -163,9 +160,7 @@ static void subscribe(struct peer *peer)
     const struct follower *follower = peer->state;
     json_t *arguments = json_copy(request->params);
 
-    if (follower->restarted)
-        json_object_del(arguments, "since");
-    if ((follower->position.begun || follower->restarted) && stream_of(peer)->resume)
+    if (follower->position.resumes && stream_of(peer)->resume)
         stream_of(peer)->resume(&follower->position, arguments);
     peer_call(peer, request->command->name, arguments, on_subscribed);
 }
@@ -181,8 +176,7 @@ static void on_instance(struct peer *peer, const struct answer *answer)
     json_decref(follower->instance);
     follower->instance = json_incref(instance);
     if (restarted) {
-        follower->restarted = true;
-        follower->position = (struct position){ 0 };
+        follower->position = (struct position){ .resumes = true };
         print_link(peer, "daemon-restarted", "this is a new daemon, whose records begin afresh");
     } else if (peer->in_outage) {
         print_link(peer, "reconnected", "the stream goes on");

@@ -136,8 +136,10 @@ void view_event(struct buf *out, const json_t *event, bool colour)
     else
         buf_printf(out, "%4s  ", "-");
     add_word(out, event, "type", colour);
-    if (view_is(event, "type", "gap")) {
+    if (json_object_get(event, "missed")) {
         buf_printf(out, "%lld missed", view_integer(event, "missed"));
+    } else if (view_is(event, "type", "gap")) {
+        buf_puts(out, "some missed");
     } else if (json_object_get(event, "kind")) {
         view_text(out, view_string(event, "name"), PLAIN);
         add_event_facts(out, event);

@@ -14,7 +14,7 @@
 enum type { TYPE_NAME, TYPE_STRING, TYPE_INTEGER, TYPE_BOOL, TYPE_OBJECT, TYPE_SIGNAL };
 enum need { OPTIONAL, REQUIRED };
 enum effect { READS, CHANGES };
-enum { MAX_PARAMS = 3 };
+enum { MAX_PARAMS = 4 };
 
 struct param {
     const char *name;
@@ -76,7 +76,7 @@ static const struct method methods[] = {
     { "shutdown", method_shutdown, CHANGES, { { "action", TYPE_STRING, OPTIONAL } } },
 
     { "events", method_events, READS, { ANY_NAME, COUNT("since"), FLAG("follow") } },
-    { "logs", method_logs, READS, { ANY_NAME, COUNT("lines"), FLAG("follow") } },
+    { "logs", method_logs, READS, { ANY_NAME, COUNT("lines"), FLAG("follow"), COUNT("from") } },
     { "unsubscribe", method_unsubscribe, READS, { HANDLE } },
 };
 /* clang-format on */

@@ -178,9 +178,15 @@ static enum fault choose_top(const struct call *call, const char **top, struct b
     return FAULT_NONE;
 }
 
+static uint64_t since_of(const struct call *call)
+{
+    return call_integer(call, "since", history_first(call->daemon->history) - 1);
+}
+
 static json_t *result(const struct call *call)
 {
-    return json_pack("{ss}", "instance", call->connection->control->instance);
+    return json_pack("{ss sI}", "instance", call->connection->control->instance, "since",
+                     (json_int_t)since_of(call));
 }
 
 enum fault method_events(struct call *call, struct buf *why)
@@ -201,7 +207,7 @@ enum fault method_events(struct call *call, struct buf *why)
     memcpy(follower->top, top, size);
     follower->control = call->connection->control;
     follower->end = call_bool(call, "follow", true) ? UINT64_MAX : history_end(history);
-    follower->reader.next = call_integer(call, "since", history_first(history) - 1) + 1;
+    follower->reader.next = since_of(call) + 1;
     follower->reader.wake = on_event;
     history_follow(history, &follower->reader);
     return subscription_open(&follower->subscription, &stream, call, why);

@@ -1,8 +1,7 @@
 /* `logs`: a follower of the children's recent lines. */
 #include "common/json.h"
+#include "control/connection.h"
 #include "control/methods.h"
-#include "control/subscription.h"
-#include "daemon.h"
 #include "output/output.h"
 #include "output/recent.h"
 #include "unit.h"
@@ -29,6 +28,12 @@ static json_t *line_record(const struct passage *line)
                      "offset", (json_int_t)line->offset, "text", json_text(line->text, line->size));
 }
 
+static json_t *gap_record(uint64_t missed)
+{
+    return missed ? json_pack("{ss sI}", "type", "gap", "missed", (json_int_t)missed)
+                  : json_pack("{ss}", "type", "gap");
+}
+
 static enum pull pull_line(struct subscription *subscription)
 {
     struct passage line;
@@ -38,8 +43,7 @@ static enum pull pull_line(struct subscription *subscription)
     if (step == FOLLOW_LINE)
         subscription_send(subscription, line_record(&line));
     if (step == FOLLOW_GAP)
-        subscription_send(subscription,
-                          json_pack("{ss sI}", "type", "gap", "missed", (json_int_t)missed));
+        subscription_send(subscription, gap_record(missed));
     return step == FOLLOW_WAIT ? PULL_IDLE : step == FOLLOW_END ? PULL_END : PULL_MORE;
 }
 
@@ -73,11 +77,15 @@ enum fault method_logs(struct call *call, struct buf *why)
         return call_no_memory(why);
 
     const struct source *source = unit_of(node)->source;
+    bool resumes = json_is_integer(json_object_get(call->params, "from"));
     const struct selection selection = {
         .name = node_name(node),
         .single = source != NULL,
         .author = source ? source_author(source) : NULL,
-        .lines = call_integer(call, "lines", DEFAULT_LINES),
+        .lines = call_integer(call, "lines", resumes ? UINT64_MAX : DEFAULT_LINES),
+        .resumes = resumes,
+        .from = call_integer(call, "from", 0),
+        .viewer = call->connection->access != ACCESS_FULL,
         .wake = call_bool(call, "follow", false) ? wake : NULL,
         .context = &logs->subscription,
     };

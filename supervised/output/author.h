@@ -16,7 +16,8 @@ struct author {
     uint64_t lost;
     struct records records; /* its recent output, oldest first */
     size_t recent_size;
-    bool gone; /* the child has been removed, so nobody can ask for its recent output */
+    uint64_t forgotten; /* all of its lines from this offset on are among those */
+    bool gone;          /* the child has been removed, so nobody can ask for its recent output */
     char name[];
 };
 

@@ -12,6 +12,7 @@ struct budget {
 
 static const struct budget authors_budget = { 8 << 20, 32 << 10, 2 << 10 };
 static const struct budget followers_budget = { 32 << 20, 8 << 20, 64 << 10 };
+static const struct budget viewers_budget = { 4 << 20, 1 << 20, 32 << 10 };
 
 struct record {
     TAILQ_ENTRY(record) of_all;
@@ -35,6 +36,8 @@ struct follower {
     size_t offset;  /* how much of the first record has been taken, */
     uint32_t taken; /* and how many lines that is */
     uint64_t missed;
+    bool missed_uncounted;
+    bool viewer;
     void (*wake)(void *context);
     void *context;
     size_t name_size; /* 0 for the root */
@@ -129,6 +132,12 @@ static void pop(struct follower *follower)
     free(entry);
 }
 
+static size_t room_of(const struct follower *follower)
+{
+    return share(follower->viewer ? &viewers_budget : &followers_budget,
+                 follower->recent->followers[follower->viewer]);
+}
+
 /* Gives up the oldest records for as long as the rest is `room` or more. */
 static void shed(struct follower *follower, size_t room)
 {
@@ -146,7 +155,7 @@ static void offer(struct follower *follower, struct record *record, const struct
 
     if (entry) {
         STAILQ_INSERT_TAIL(&follower->queue, entry, link);
-        shed(follower, share(&followers_budget, follower->recent->followers));
+        shed(follower, room_of(follower));
     } else {
         shed(follower, 0);
         follower->missed += count_lines(passage);
@@ -154,10 +163,20 @@ static void offer(struct follower *follower, struct record *record, const struct
     follower->wake(follower->context);
 }
 
+/* The first `size` bytes of the passage, which is at `offset`, are not kept. */
+static void note_forgotten(const struct passage *passage, uint64_t offset, size_t size)
+{
+    const char *newline = memrchr(passage->text, '\n', size - 1);
+    size_t last_line = newline ? (size_t)(newline - passage->text) + 1 : 0;
+
+    passage->author->forgotten = MAX(passage->author->forgotten, offset + last_line + 1);
+}
+
 static void drop_oldest(struct recent *recent, struct author *author)
 {
     struct record *record = TAILQ_FIRST(&author->records);
 
+    note_forgotten(&record->passage, record->passage.offset, record->passage.size);
     TAILQ_REMOVE(&author->records, record, of_author);
     TAILQ_REMOVE(&recent->records, record, of_all);
     author->recent_size -= weight(record);
@@ -215,6 +234,8 @@ void recent_add(struct recent *recent, const struct passage *passage)
         record = record_new(recent, passage, skip);
     if (record)
         keep(recent, record, room);
+    if (skip || !record)
+        note_forgotten(passage, recent->end, record ? skip : passage->size);
     recent->end += passage->size;
 }
 
@@ -248,7 +269,8 @@ static bool recall(struct follower *follower, const struct selection *selection)
 
     if (selection->single)
         record = selection->author ? TAILQ_LAST(&selection->author->records, records) : NULL;
-    while (record && lines < selection->lines) {
+    while (record && lines < selection->lines &&
+           record->passage.offset + record->passage.size > selection->from) {
         if (follows(follower, record->passage.author)) {
             struct entry *entry = entry_new(follower, record);
 
@@ -256,13 +278,19 @@ static bool recall(struct follower *follower, const struct selection *selection)
                 return false;
             STAILQ_INSERT_HEAD(&follower->queue, entry, link);
             lines += lines_of(record);
+            follower->missed_uncounted |=
+                selection->resumes && record->passage.author->forgotten > selection->from;
         }
         record = selection->single ? TAILQ_PREV(record, records, of_author)
                                    : TAILQ_PREV(record, records, of_all);
     }
     for (; lines > selection->lines; lines--)
         take_line(follower, &skipped);
-    shed(follower, share(&followers_budget, follower->recent->followers));
+    record = first_record(follower);
+    while (record && follower->offset < record->passage.size &&
+           record->passage.offset + follower->offset < selection->from)
+        take_line(follower, &skipped);
+    shed(follower, room_of(follower));
     return true;
 }
 
@@ -279,7 +307,8 @@ struct follower *follower_new(struct recent *recent, const struct selection *sel
     follower->name_size = name_size;
     memcpy(follower->name, selection->name, name_size);
     STAILQ_INIT(&follower->queue);
-    recent->followers++;
+    follower->viewer = selection->viewer;
+    recent->followers[follower->viewer]++;
     if (follower->wake)
         LIST_INSERT_HEAD(&recent->live, follower, link);
     if (recall(follower, selection))
@@ -294,7 +323,7 @@ void follower_free(struct follower *follower)
         pop(follower);
     if (follower->wake)
         LIST_REMOVE(follower, link);
-    follower->recent->followers--;
+    follower->recent->followers[follower->viewer]--;
     free(follower);
 }
 
@@ -302,8 +331,9 @@ enum follow_step follower_next(struct follower *follower, struct passage *line, 
 {
     const struct record *first = first_record(follower);
 
-    if (follower->missed) {
-        *missed = follower->missed;
+    if (follower->missed || follower->missed_uncounted) {
+        *missed = follower->missed_uncounted ? 0 : follower->missed;
+        follower->missed_uncounted = false;
         follower->missed = 0;
         return FOLLOW_GAP;
     }

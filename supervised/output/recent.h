@@ -13,7 +13,7 @@ struct recent {
     size_t authors;
     uint64_t end; /* the offset of the next line to come */
     LIST_HEAD(, follower) live;
-    size_t followers;
+    size_t followers[2]; /* the others, and the viewers */
 };
 
 void recent_init(struct recent *recent);
@@ -29,6 +29,9 @@ struct selection {
     bool single;           /* it is a child, so only `author` has lines to look through */
     struct author *author; /* or NULL */
     uint64_t lines;        /* how many of the lines so far */
+    bool resumes;          /* only those at `from` or later, after a gap if some are gone */
+    uint64_t from;
+    bool viewer; /* viewers share room of their own, so they take none from the others */
     /* Called when there is more after FOLLOW_WAIT; it must not free a follower. NULL to end after
      * the lines so far. */
     void (*wake)(void *context);
@@ -42,5 +45,5 @@ void follower_free(struct follower *follower);
 enum follow_step { FOLLOW_LINE, FOLLOW_GAP, FOLLOW_WAIT, FOLLOW_END };
 
 /* Takes the next line, without its newline and valid until the next call of any function here; or
- * the count of lines that this follower was too slow for. */
+ * the count of lines that this follower was too slow for, which is 0 where it is not known. */
 enum follow_step follower_next(struct follower *follower, struct passage *line, uint64_t *missed);

@@ -132,16 +132,67 @@ def test_a_viewer_has_a_small_allowance(daemon):
         viewer.call("observe", name=f"j{i}")
         viewer.send("await", name=f"j{i}")
     assert viewer.refusal("await", name="j").name == viewer.refusal("events").name == "limit"
+    viewer.socket.sendall(f"{[0] * 64}\n{[0] * 65}\n".encode())
+    assert len(viewer.read()) == 64 and "limit is 64" in viewer.read()["error"]["message"]
     viewer.socket.sendall(b" " * 20_000)
     assert viewer.read()["error"]["data"]["name"] == "limit"
 
 
-def test_viewers_that_do_not_read_cannot_use_up_the_memory(daemon):
-    daemon.start(GROUPS + f"[child {'w' * 240}]\ncommand = true\ninstances = 20000\nautostart = no\n")
-    viewers = [connect_as(daemon, VIEWERS) for _ in range(12)]
-    for viewer in viewers:
+def wide_tree(instances):
+    return GROUPS + f"[child {'w' * 240}]\ncommand = true\ninstances = {instances}\nautostart = no\n"
+
+
+@pytest.mark.parametrize("instances", [2000, 20_000], ids=["one-turn", "several-turns"])
+@pytest.mark.parametrize("reads", [False, True], ids=["reads-nothing", "leaves-the-end"])
+def test_viewers_that_do_not_read_cannot_use_up_the_memory(daemon, instances, reads):
+    daemon.start(wide_tree(instances)).rpc.send("status")
+    size = len(daemon.rpc.lines.readline())
+    held = 0
+    while True:
+        viewer = connect_as(daemon, VIEWERS)
         viewer.send("status")
-    beginnings = [viewer.socket.recv(200, socket.MSG_PEEK) for viewer in viewers]
-    assert any(b'"result"' in each for each in beginnings)
-    assert any(b'"code":5102' in each for each in beginnings)
-    assert len(daemon.call("status")["nodes"]) == 20_002
+        if b'"result"' not in viewer.socket.recv(200, socket.MSG_PEEK):
+            break
+        held += size
+        assert held < 64 << 20
+        viewer.lines.read(size - 500_000 if reads else 0)
+    assert held and viewer.read()["error"]["data"]["name"] == "limit"
+    assert viewer.call("query", name="/")["event"] == "running"
+    assert len(daemon.call("status")["nodes"]) == instances + 2
+
+
+def test_viewers_take_no_room_from_the_owners_logs(daemon):
+    daemon.start(GROUPS + CHILDREN)
+    for _ in range(128):
+        viewer = connect_as(daemon, VIEWERS)
+        for _ in range(4):
+            viewer.call("logs", name="a", follow=True)
+    owner = daemon.connect()
+    owner.call("logs", follow=True)
+    daemon.call("start-child", name="b", spec={"shell": "seq 100000", "ready": "exit"})
+    daemon.call("await", name="b")
+    assert len(owner.through(text="100000")) == 100_000
+
+
+def test_no_child_or_client_can_forge_a_line_in_the_daemons_log(daemon):
+    forgery = "x\nsupervised: forged\r\x1b[2K\x9b"
+    daemon.start(GROUPS + CHILDREN)
+    admin = connect_as(daemon, ADMINS)
+    specs = {
+        "program": {"command": [f"/no/{forgery}"]},
+        "folder": {"command": "true", "directory": f"/no/{forgery}"},
+        "log": {"command": "true", "stdout": f"{daemon.file}/{forgery}"},
+        "talker": {"command": ["sh", "-c", 'echo "$0" >&2; exit 1', forgery]},
+    }
+    for name, spec in specs.items():
+        admin.send("start-child", name=name, spec={**spec, "restart": "temporary"})
+        daemon.event("child-exited", name)
+    assert admin.refusal("start-child", name=forgery, spec={"command": "true"}).code == 5090
+    admin.call("publish", name=forgery, event="started")
+    assert daemon.stop() == 0
+
+    log = (daemon.dir / "stderr").read_bytes().decode()
+    assert log.count("forged") == 3 and not re.search("[\r\x1b\x9b]", log)
+    assert {line.split()[1] for line in log.splitlines() if "forged" in line} == {
+        "program", "folder", "log"}
+    assert all(line.startswith("talker | ") for line in daemon.text("stdout").split("\n")[:2])

@@ -94,3 +94,29 @@ def test_the_client_shows_the_lines_with_no_setting(daemon):
     daemon.start(step("a", "seq 3") + IDLE).reach("idle")
     shown = daemon.ctl("logs", "-n", "2").stdout.splitlines()
     assert [line.rpartition("a | ")[2] for line in shown] == ["2", "3"]
+
+
+def test_from_resumes_at_any_line(daemon):
+    daemon.start(step("a", "seq 150") + step("b", "printf 'x\\n\\ny'") + IDLE).reach("idle")
+    whole = logs(daemon, **{"from": 0})
+    assert len(whole) == 153
+    for seen, record in enumerate(whole, 1):
+        assert texts(logs(daemon, **{"from": record["offset"] + 1})) == texts(whole[seen:])
+    assert texts(logs(daemon, lines=2, **{"from": 1})) == ["", "y"]
+
+
+def test_from_tells_a_gap_exactly_when_a_later_line_is_gone(daemon):
+    flood = step("a", "seq 30000", "autostart = no")
+    follower = daemon.start(IDLE + flood + step("b", "echo quiet")).connect()
+    follower.call("logs", name="a", follow=True)
+    daemon.call("start", name="a")
+    offsets = [record["offset"] for record in follower.through(text="30000")]
+    kept = texts(logs(daemon, name="a", lines=30000))
+    last_gone = offsets[-len(kept) - 1]
+
+    assert texts(logs(daemon, name="a", **{"from": last_gone + 1})) == kept
+    for name in ("a", "/"):
+        gap, *rest = logs(daemon, name=name, **{"from": last_gone})
+        assert gap["type"] == "gap" and "missed" not in gap
+        assert texts(record for record in rest if record["name"] == "a") == kept
+    assert texts(logs(daemon, name="b", **{"from": 0})) == ["quiet"]

@@ -52,6 +52,13 @@ class Fleet:
         (self.dir / f"{host}.down").touch()
         os.kill(self.pid(host), signal.SIGKILL)
 
+    def cut_after(self, host, text):
+        """The next link breaks once it has passed an answer with this text."""
+        (self.dir / f"{host}.first").write_text(
+            f"rm {host}.first; touch {host}.down; exec 3<&0; mkfifo answers\n"
+            f"{SUPERVISECTL} -s {host}/control.sock proxy <&3 3<&- > answers &\n"
+            f"exec sed -u '/{text}/q' answers")
+
     def mend(self, host):
         (self.dir / f"{host}.down").unlink()
 
@@ -206,6 +213,19 @@ def test_what_the_history_dropped_meanwhile_is_a_gap(fleet):
         assert events.next(type="gap")["missed"] + 2 == events.next()["seq"]
 
 
+def test_a_stream_that_has_had_no_event_yet_still_tells_what_it_missed(fleet):
+    one = fleet.add("one", "[supervisor]\nevent-history = 20\n" + TREE +
+                    "[child rare]\ncommand = sleep 1000\nautostart = no\n")
+    fleet.cut_after("one", '"since":0,')
+    with fleet.stream("-H", "one", "events", "rare", "--json") as events:
+        events.next(type="losing-locality")
+        one.call("start", name="rare")
+        for _ in range(10):
+            one.call("restart", name="db")
+        fleet.mend("one")
+        assert events.next(type="gap")["missed"] == 2
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_restarted_daemon_is_noticed_and_read_from_its_start(fleet, number):
     one = fleet.add("one")
@@ -264,15 +284,24 @@ def test_logs_resume_with_no_line_lost_or_doubled(fleet):
             "same", "same", "same", "1", "2", "3"]
 
 
+def test_lines_that_were_pushed_out_meanwhile_are_a_gap(fleet):
+    one = fleet.add("one", "[child a]\nshell = echo first; exec sleep 1000\n")
+    with fleet.stream("-H", "one", "logs", "-f") as logs:
+        assert logs.line().endswith("a | first")
+        fleet.cut("one")
+        one.call("start-child", name="b", spec={"shell": "seq 100000", "ready": "exit"})
+        one.call("await", name="b")
+        fleet.mend("one")
+        assert "losing-locality" in logs.line() and "reconnected" in logs.line()
+        assert logs.line().split()[-3:] == ["gap", "some", "missed"]
+        assert "b | " in logs.line()
+
+
 def test_logs_that_began_with_no_line_resume_from_that_moment(fleet):
     os.mkfifo(fleet.dir / "words")
     one = fleet.add("one", f"[child a]\nshell = echo old; exec cat 0<> {fleet.dir}/words\n")
     until(lambda: "old" in one.ctl("logs").stdout, "the old line")
-    # The link passes the answers to the two calls that begin a stream, and then breaks.
-    (fleet.dir / "one.first").write_text(
-        f"rm one.first; touch one.down; exec 3<&0; mkfifo answers\n"
-        f"{SUPERVISECTL} -s one/control.sock proxy <&3 3<&- > answers &\n"
-        "exec sed -u '/\"offset\"/q' answers")
+    fleet.cut_after("one", '"offset"')
     with fleet.stream("-H", "one", "logs", "-f", "-n0", "--json") as logs:
         logs.next(type="losing-locality")
         (fleet.dir / "words").write_text("new\n")
