@@ -199,6 +199,9 @@ static void receive(struct connection *connection)
     if (got == -ENOMEM) {
         rpc_add_refusal(connection_output(connection), FAULT_LIMIT, "out of memory");
         frame_free(&connection->in);
+        /* Requests are lost, so its streams must not keep it open for answers that never come. */
+        flush(connection);
+        connection->deaf = true;
     }
     if (got < 0 && got != -EAGAIN)
         connection->in.ended = true;
