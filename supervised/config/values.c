@@ -231,11 +231,31 @@ static int parse_rlimit(struct loader *loader, char *text, const struct slot *sl
     return store(loader, slot->field, copy ? memcpy(copy, &limit, sizeof(limit)) : NULL);
 }
 
+static int add_entry(void *out, const char *entry, size_t name_size, struct buf *why)
+{
+    (void)name_size;
+    (void)why;
+    buf_puts(out, entry);
+    return 0;
+}
+
+/* Quotes that change nothing are dropped, so that a reload sees no difference in them. */
 static int parse_env(struct loader *loader, const char *text, const struct slot *slot)
 {
-    int error = dotenv_assign(text, &(struct assigner){ 0 }, &loader->why);
+    struct buf *bare = &loader->scratch;
+    AUTO_BUF struct buf again = { 0 };
+    AUTO_BUF struct buf ignored = { 0 };
+    struct assigner assigner = { .assign = add_entry, .context = bare };
+    int error = dotenv_assign(text, &assigner, &loader->why);
 
-    return error ? error : store(loader, slot->field, piece_text(slot->pieces, text));
+    if (error)
+        return error;
+    assigner.context = &again;
+    if (!strchr(text, '$') && strcmp(text, buf_str(bare)) != 0 &&
+        dotenv_assign(buf_str(bare), &assigner, &ignored) == 0 &&
+        strcmp(buf_str(bare), buf_str(&again)) == 0)
+        text = buf_str(bare);
+    return store(loader, slot->field, piece_text(slot->pieces, text));
 }
 
 static int parse_env_file(struct loader *loader, const char *text, const struct slot *slot)
@@ -244,6 +264,9 @@ static int parse_env_file(struct loader *loader, const char *text, const struct 
 
     if (error)
         return error;
+    if (!strchr(text, '$') && !strpbrk(buf_str(&loader->scratch), "$\\\"'"))
+        text = buf_str(&loader->scratch);
+
     struct env_file *file = piece_new(slot->pieces, sizeof(*file));
     if (!file || !(file->text = piece_text(slot->pieces, text)))
         return no_memory(loader);

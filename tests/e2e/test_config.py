@@ -9,6 +9,7 @@ import pytest
 from harness import PATIENCE, ROOT, SUPERVISED, needs_root, program
 
 CHILD = "[child c]\ncommand = true\n"
+WIDE = f"env = A={'x' * 65000}\n"
 MANUAL = (ROOT / "man" / "supervised.ini.5").read_text()
 SHOW = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))"
 
@@ -34,10 +35,10 @@ def check(scratch):
 
 
 def capped(mebibytes):
-    """A wrapper that caps memory. A sanitizer's address space fits under no cap."""
+    """A wrapper that caps memory and CPU time. A sanitizer fits under neither cap."""
     with open(SUPERVISED, "rb") as binary:
         sanitized = b"__asan_init" in binary.read()
-    return () if sanitized else (program("prlimit"), f"--as={mebibytes << 20}")
+    return () if sanitized else (program("prlimit"), f"--as={mebibytes << 20}", "--cpu=10")
 
 
 def run_once(daemon, arguments, keys=""):
@@ -118,7 +119,6 @@ def run_once(daemon, arguments, keys=""):
         (CHILD + "ready = https://localhost/", 3, "only http://"),
         (CHILD + "listen = tcp 70000", 3, "65535"),
         (CHILD + "listen = tcp ::1:80", 3, "brackets"),
-        (CHILD + "listen = unix /" + "s" * 107, 3, "107"),
         (CHILD + "listen = 80\nlisten = tcp :80", 3, "twice"),
         (CHILD + "listen = 80\nready = fd 3", 4, "taken by `listen`"),
         (CHILD + "listen = 80\nready = tcp localhost:80", 4, "`notify`"),
@@ -173,8 +173,15 @@ def test_the_file_must_be_a_regular_one(check, scratch, make):
 
 def test_files_that_include_each_other_are_refused(check, scratch):
     (scratch / "other.ini").write_text("[supervisor]\ninclude = t.ini\n")
-    code, lines = check("[supervisor]\ninclude = other.ini\n")
+    code, lines = check("[supervisor]\ninclude = other.ini\n", capped(128))
     assert code == 78 and "other.ini:1: " in lines[0] and "loop" in lines[0]
+
+
+@pytest.mark.parametrize("target, cause", [("t.ini", "loop"), ("link.conf", "levels of symbolic")])
+def test_a_link_makes_no_include_loop_either(check, scratch, target, cause):
+    (scratch / "link.conf").symlink_to(target)
+    code, lines = check("[supervisor]\ninclude = *.conf\n", capped(128))
+    assert code == 78 and len(lines) == 1 and cause in lines[0], lines
 
 
 def test_an_unreachable_budget_is_a_warning(check):
@@ -186,15 +193,18 @@ def test_an_unreachable_budget_is_a_warning(check):
 
 
 def test_a_file_as_people_type_it_is_the_same_tree(daemon):
+    (daemon.dir / "tree.env").touch()
     daemon.start(
         "[group app]\nstrategy = rest-for-one\nshutdown = 90s\nlog-size = 10MiB\n"
         "[child app/db]\ncommand = sleep 1000\nstop-signal = INT\nkill = no\nenv = A=b c\n"
+        "env = B=d e\nenv = C=f\nenv-file = tree.env\n"
     )
     daemon.configure(
         "\ufeff; the tree\r\n  [ Group : app ]  # all of it\r\n\tSTRATEGY: Rest_For_One ; why\r\n"
         "  shutdown = '1.5 min'\r\n  Log_Size = 10M\r\n\r\n[CHILD:app/db]\r\n"
         '    command = sleep \\\r\n        1000  # long\r\n    stop_signal = "sigint"\r\n'
-        "    kill=Off\r\n    env = A=b c ; note"
+        "    kill=Off\r\n    env = A=b c ; note\r\nenv = 'B=d e'\r\nenv = C = \"f\"\r\n"
+        "env_file = 'tree.env'"
     )
     assert not any(daemon.call("reload", dry_run=True).values())
     daemon.configure(daemon.file.read_bytes().replace(b"10M", b"11M"))
@@ -204,6 +214,12 @@ def test_a_file_as_people_type_it_is_the_same_tree(daemon):
 def test_percent_signs_and_quoted_semicolons_arrive_as_typed(daemon):
     arguments, _ = run_once(daemon, """%t %(here)s "a ; b" 'c ;d # e' 100%""")
     assert arguments == ["%t", "%(here)s", "a ; b", "c ;d # e", "100%"]
+
+
+def test_quotes_that_matter_are_kept(daemon):
+    values = {"A": "'x'", "B": " y", "C": "1 D=2", "E": "$HOME", "F": "a\n"}
+    keys = """env = A="'x'"\nenv = "B= y"\nenv = C='1 D=2'\nenv = E="\\x24HOME"\nenv = F="a\\n"\n"""
+    assert values.items() <= run_once(daemon, "", keys)[1].items()
 
 
 def test_a_long_line_arrives_whole(daemon):
@@ -288,8 +304,13 @@ def comments(size):
         (lambda n: f"[child c]\nshell = {'x' * (n - 9)}\\\n{'x' * 9}", 65536, "64 KiB"),
         (comments, 64 << 20, "64 MiB"),
         (lambda n: CHILD + "env = A=x\n" + "env = A=$A$A\n" * n, 16, "64 KiB"),
+        (lambda n: CHILD + "env = A=" + "${NO:-" * n + "}" * n, 16, "16 deep"),
+        (lambda n: f"[child c]\n{WIDE}command = true {'$A' * n}", 16, "1 MiB"),
+        (lambda n: CHILD + WIDE + "".join(f"env = B{i}=$A\n" for i in range(n)), 63, "4 MiB"),
+        (lambda n: f"{CHILD}listen = unix /{'s' * (n - 1)}", 107, "107 bytes"),
     ],
-    ids="nodes instances depth instance-depth name instance-name value joined size growth".split(),
+    ids="""nodes instances depth instance-depth name instance-name value joined size growth
+        defaults command environment socket""".split(),
 )
 def test_each_limit_can_be_reached_but_not_passed(check, make, limit, cause):
     code, lines = check(make(limit), capped(128))
@@ -298,17 +319,34 @@ def test_each_limit_can_be_reached_but_not_passed(check, make, limit, cause):
     assert code == 78 and len(lines) == 1 and cause in lines[0], lines
 
 
-def test_included_files_count_toward_the_size_limit(check, scratch):
-    for name in "ab":
-        (scratch / f"{name}.conf").write_bytes(comments(32 << 20))
-    code, lines = check("[supervisor]\ninclude = *.conf\n", capped(128))
-    assert code == 78 and "b.conf: " in lines[0] and "64 MiB" in lines[0]
+@pytest.mark.parametrize("name, text, limit, cause", [
+    ("b.conf", "[supervisor]\ninclude = *.conf\n".ljust(32 << 20, ";"), 32 << 20, "64 MiB"),
+    ("c.env", CHILD + "env-file = c.env", 1 << 20, "1 MiB"),
+], ids=["include", "env-file"])
+def test_other_files_have_a_limit_too(check, scratch, name, text, limit, cause):
+    (scratch / name).write_bytes(comments(limit).replace(b";", b"#"))
+    assert check(text, capped(128))[0] == 0
+    (scratch / name).write_bytes(comments(limit + 1).replace(b";", b"#"))
+    code, lines = check(text, capped(128))
+    assert code == 78 and len(lines) == 1 and f"{name}: " in lines[0] and cause in lines[0], lines
 
 
 def test_a_small_file_cannot_multiply_into_much_memory(check):
-    children = "".join(f"[child c{i}]\nshell = :\nenv = B={i}\n" for i in range(50000))
-    code, lines = check("[supervisor]\n" + "env = A=\n" * 50000 + children, capped(256))
+    def inheriting(count):
+        children = (f"[group g{i}]\nenv = B={i}\n" for i in range(count))
+        return "[supervisor]\n" + "env = A=\n" * 50000 + "".join(children)
+
+    assert check(inheriting(330), capped(256))[0] == 0
+    code, lines = check(inheriting(50000), capped(256))
     assert code == 78 and len(lines) == 1 and "128 MiB" in lines[0], lines[:3]
+
+
+def test_runaway_expansion_at_a_start_fails_that_child_alone(daemon):
+    (daemon.dir / "c.env").write_text("A=x\n" + "A=$A$A\n" * 100)
+    daemon.start(f"{CHILD}env-file = c.env\n[child d]\ncommand = sleep 1000", wrapper=capped(256))
+    detail = daemon.event("child-exited", "c")["detail"]
+    assert "c.env:18: " in detail and "64 KiB" in detail
+    daemon.reach("d")
 
 
 def test_a_flood_of_errors_is_cut_off_aloud(check):
