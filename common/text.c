@@ -30,6 +30,12 @@ size_t text_decode(const char *bytes, size_t size, uint32_t *code)
     return length;
 }
 
+bool text_is_blank(uint32_t code)
+{
+    return code == ' ' || code == 0xa0 || code == 0x1680 || (code >= 0x2000 && code <= 0x200b) ||
+           code == 0x202f || code == 0x205f || code == 0x3000 || code == 0xfeff;
+}
+
 bool text_is_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||

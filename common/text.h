@@ -14,6 +14,9 @@ size_t text_valid_prefix(const char *bytes, size_t size);
 /* True for a character that moves the cursor, starts an escape sequence or reorders a line. */
 bool text_is_control(uint32_t code);
 
+/* True for a space of any width, none included. */
+bool text_is_blank(uint32_t code);
+
 /* Adds the bytes with U+FFFD for NUL and for whatever is not UTF-8: fit for a JSON string. */
 void text_add_utf8(struct buf *out, const char *bytes, size_t size);
 

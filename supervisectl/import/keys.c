@@ -70,6 +70,13 @@ static bool needs_directory(const struct job *job, const char *command)
            *command != MARK_WHOLE && command[strcspn(command, "/ \t\n")] == '/';
 }
 
+static bool is_one_quoted_word(const char *command)
+{
+    const char *end = *command == '"' || *command == '\'' ? strchr(command + 1, *command) : NULL;
+
+    return end && !end[1] && strchr(command, ' ');
+}
+
 static void write_command(struct job *job, const struct entry *entry)
 {
     const char *command = expand(&job->scope, entry, AT_START, NULL);
@@ -85,6 +92,10 @@ static void write_command(struct job *job, const struct entry *entry)
     else if (words.len > IMPORT_MAX_VALUE)
         refuse(job, "its command is longer than 64 KiB");
     writer_key(job->writer, "command", "%s", writer_keep(job->writer, &words));
+    syntax_note_pasted(job->writer, entry->place, command);
+    if (is_one_quoted_word(command))
+        writer_note(job->writer, entry->place,
+                    "the quotes make all of `command` the program's name, for supervisord too");
     if (needs_directory(job, command))
         write_value(job, "directory", expand_path(&job->scope, entry, "."));
 }
@@ -96,6 +107,14 @@ static void write_directory(struct job *job, const struct entry *entry)
     write_value(job, "directory", expand_path(&job->scope, entry, path));
 }
 
+/* The first colon that belongs to no variable's default, or the end. */
+static char *find_colon(char *text)
+{
+    while (*text && *text != ':')
+        text = *text == MARK_WHOLE ? strchrnul(text, MARK_END) : text + 1;
+    return text;
+}
+
 static void write_user(struct job *job, const struct entry *entry)
 {
     AUTO_BUF struct buf why = { 0 };
@@ -103,17 +122,29 @@ static void write_user(struct job *job, const struct entry *entry)
     int64_t uid;
 
     outer.own = NULL;
-    const char *user = expand(&outer, entry, AT_LOAD, NULL);
+    char *user = writer_format(job->writer, "%s", expand(&outer, entry, AT_LOAD, NULL));
+    char *group = find_colon(user);
 
-    if (*user == '\0')
-        refuse(job, "its user is empty");
+    if (*group)
+        *group++ = '\0';
+    else
+        group = NULL;
+    if (*user == '\0' || (group && (*group == '\0' || *find_colon(group)))) {
+        refuse(job, "its user is empty, or no name");
+        return;
+    }
     write_value(job, "user", user);
+    if (group) {
+        writer_note(job->writer, entry->place,
+                    "supervisord takes no group in `user`; it is a key of its own here");
+        write_value(job, "group", group);
+    }
     if (value_integer(user, INT64_MIN, INT64_MAX, &uid, &why) < 0) {
         if (!strchr(user, MARK_WHOLE) && !getpwnam(user))
             writer_note(job->writer, entry->place, "this machine has no user `%s`", user);
     } else if (uid < 0 || uid >= UINT32_MAX) {
         refuse(job, "its user is not a valid uid");
-    } else if (!getpwuid((uid_t)uid)) {
+    } else if (!group && !getpwuid((uid_t)uid)) {
         writer_note(job->writer, entry->place,
                     "this machine has no user %s, so the group is taken to be %s too", user, user);
         writer_key(job->writer, "group", "%" PRId64, uid);

@@ -40,6 +40,8 @@ static void read_target(const struct scope *scope, const struct entry *entry, st
         stream->target = "null";
     } else if (strcasecmp(path, "syslog") == 0) {
         entry_leave_out(scope->writer, entry, "the output goes to the console, not to syslog");
+    } else if (path[strlen(path) - 1] == '/') {
+        entry_leave_out(scope->writer, entry, "it names a folder, not a file");
     } else if (strcasecmp(path, "auto") != 0) {
         path = expand_path(scope, entry, path);
         quote_value(&quoted, path);

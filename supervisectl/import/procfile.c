@@ -11,8 +11,6 @@
 #include <sys/stat.h>
 #include <uthash.h>
 
-#define NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
-
 enum { FIRST_PORT = 5000, PORT_STEP = 100 };
 
 struct line {
@@ -173,6 +171,7 @@ static int write_process(struct writer *writer, const struct line *line, int64_t
         writer_note(writer, line->place,
                     "as under foreman, the end of `release` ends all; for a step that comes first, "
                     "give it `ready = exit` in place of `essential`, and drop `order`");
+    syntax_note_pasted(writer, line->place, line->value);
     writer_key(writer, plain ? "shell" : "command", "%s", writer_keep(writer, &command));
     writer_key(writer, "essential", "yes");
     writer_key(writer, "env", first ? "PORT=${PORT:-%" PRId64 "}" : "PORT=%" PRId64, port);

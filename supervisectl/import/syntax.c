@@ -55,6 +55,14 @@ int syntax_command(const char *text, struct buf *out, struct buf *why)
     return first ? buf_fail(why, -EINVAL, "its command is empty") : 0;
 }
 
+void syntax_note_pasted(struct writer *writer, struct place place, const char *command)
+{
+    if (strstr(command, "\xc2\xa0") || strstr(command, " \xe2\x80\x9c"))
+        writer_note(writer, place,
+                    "the command has a no-break space or a curly quote, which is ordinary text "
+                    "there and here");
+}
+
 static bool is_word_byte(char byte)
 {
     return isalnum((unsigned char)byte) || (byte && strchr("_/.+-():" MARKS, byte));
@@ -179,7 +187,7 @@ static void write_variable(struct writer *writer, struct place place,
     AUTO_BUF struct buf value = { 0 };
 
     quote_assignment(&value, variable->name, variable->value);
-    if (variable->name[quote_name_length(variable->name)] != '\0')
+    if (variable->name[strspn(variable->name, NAME_BYTES ".")] != '\0')
         writer_note(writer, place, "a variable is left out, as `%s` is not a valid name",
                     variable->name);
     else if (value.len > IMPORT_MAX_VALUE)

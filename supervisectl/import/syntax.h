@@ -3,6 +3,8 @@
 
 #include "supervisectl/import/writer.h"
 
+#define NAME_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
+
 struct variable {
     struct variable *next;
     const char *name;
@@ -22,3 +24,6 @@ const char *variable_value(const struct variable *list, const char *name);
 
 /* Writes a list as `env` keys. A value that refers to another of the list sees its old value. */
 void variables_write(struct writer *writer, struct place place, const struct variable *list);
+
+/* Notes what a web page has made of a command's blanks or quotes. */
+void syntax_note_pasted(struct writer *writer, struct place place, const char *command);

@@ -146,12 +146,6 @@ int writer_fail(struct writer *writer, int code, struct place place, const char 
     return code;
 }
 
-static bool is_blank(uint32_t code)
-{
-    return code == ' ' || code == 0xa0 || code == 0x1680 || (code >= 0x2000 && code <= 0x200b) ||
-           code == 0x202f || code == 0x205f || code == 0x3000 || code == 0xfeff;
-}
-
 static const char *valid_segment(struct writer *writer, const char *wanted)
 {
     AUTO_BUF struct buf name = { 0 };
@@ -162,7 +156,7 @@ static const char *valid_segment(struct writer *writer, const char *wanted)
         uint32_t code = 0;
         size_t size = text_decode(wanted, left, &code);
 
-        if (size == 0 || text_is_control(code) || is_blank(code) || code == '/' || code == ']')
+        if (size == 0 || text_is_control(code) || text_is_blank(code) || code == '/' || code == ']')
             buf_putc(&name, '_');
         else
             buf_add(&name, wanted, size);

@@ -131,12 +131,6 @@ const struct key *loader_find_key(struct loader *loader, struct section *section
     return NULL;
 }
 
-static bool is_blank(uint32_t code)
-{
-    return code == ' ' || code == 0xa0 || code == 0x1680 || (code >= 0x2000 && code <= 0x200b) ||
-           code == 0x202f || code == 0x205f || code == 0x3000 || code == 0xfeff;
-}
-
 static const char *name_fault(const char *name, size_t size)
 {
     size_t depth = 0;
@@ -151,7 +145,7 @@ static const char *name_fault(const char *name, size_t size)
         if (length == 0)
             return "is not UTF-8";
         if (code == ']' ||
-            ((code <= ' ' || code > '~') && (is_blank(code) || text_is_control(code))))
+            ((code <= ' ' || code > '~') && (text_is_blank(code) || text_is_control(code))))
             return "cannot hold a blank, a control character or `]`";
         if (begins_segment && (code == '-' || code == '.' || code == '/'))
             return "has a part that is empty or begins with `-` or `.`";

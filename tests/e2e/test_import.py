@@ -1,7 +1,5 @@
 """`supervisectl import`. tests/real lets supervisord and foreman judge what the result means."""
-import getpass
 import os
-import re
 import signal
 import subprocess
 
@@ -33,12 +31,9 @@ def keys(translation, section):
 
 
 def assert_loads(daemon, translation):
-    """A reload is the only way to load a file with nothing started and no program looked for.
-
-    The file's users belong to the machine that it was written for, so ours stands in.
-    """
+    """A reload is the only way to load a file with nothing started and no program looked for."""
     daemon.start("")
-    daemon.configure(re.sub(r"(?m)^user = .*", f"user = {getpass.getuser()}", translation.stdout))
+    daemon.configure(translation.stdout)
     return daemon.call("reload", dry_run=True)["added"]
 
 
@@ -71,6 +66,7 @@ def test_supervisords_defaults_are_written_out(stage):
     ("stopasgroup=true", "stop-scope = all"),
     ("umask=2", "umask = 002"),
     ("numprocs=4", "instances = 4"),
+    ('environment=discovery.type="single",x-1=2', "env = discovery.type=single"),
     ("stdout_logfile=NONE", "stdout = null"),
     ("stderr_logfile=/l\nstderr_logfile_maxbytes=1GB", "log-size = 1GiB"),
     ("stdout_logfile=/l\nstdout_logfile_maxbytes=0", "log-size = unlimited"),
@@ -126,6 +122,7 @@ def test_logs_are_no_more_readable_than_under_supervisord(stage):
     ("stopsignal = NOPE", "`stopsignal` is left out"),
     ("numprocs = many", "`numprocs` is left out"),
     ("stdout_syslog = true", "not to syslog"),
+    ("stdout_logfile = /var/log/", "names a folder"),
     ("{% endif %}", "a line is left out"),
 ])
 def test_what_is_left_out_becomes_a_comment_and_a_note(stage, daemon, line, remark):
@@ -150,6 +147,18 @@ def test_section_that_cannot_run_becomes_comments(stage, daemon, section, remark
     assert remark in translation.stderr
     assert "".join(f"; {line}\n" for line in section.splitlines()) in translation.stdout
     assert assert_loads(daemon, translation) == ["b"]
+
+
+@pytest.mark.parametrize("name, text, line, remark", [
+    ("a.conf", "[program:a]\ncommand=x\nuser=root:0", "group = 0", "no group in `user`"),
+    ("a.conf", '[program:a]\ncommand="sleep 5"', 'command = """sleep 5"', "the program's name"),
+    ("a.conf", "[program:a]\ncommand=x\u00a0y", 'command = "x\u00a0y"', "no-break space"),
+    ("Procfile", "a: x \u201cy\u201d", "shell = x \u201cy\u201d", "curly quote"),
+])
+def test_what_cannot_have_worked_draws_a_note(stage, daemon, name, text, line, remark):
+    translation = stage.translate(text, name)
+    assert remark in translation.stderr and line in keys(translation, "child a")
+    assert assert_loads(daemon, translation) == ["a"]
 
 
 def test_comments_are_kept_and_passwords_are_not(stage):

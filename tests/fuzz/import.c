@@ -1,4 +1,4 @@
-/* Whatever either importer accepts must load, unless it names a user that this machine lacks. */
+/* Whatever either importer accepts must load. */
 #include "supervisectl/import/import.h"
 #include "config/config.h"
 
@@ -22,18 +22,6 @@ static int file_of(const void *data, size_t size, char path[PATH_SIZE])
     return fd;
 }
 
-static bool only_users_are_missing(const char *report)
-{
-    static const char excuse[] = ": user: ";
-
-    for (size_t size; *report; report += size + (report[size] != '\0')) {
-        size = strcspn(report, "\n");
-        if (!memmem(report, size, excuse, strlen(excuse)))
-            return false;
-    }
-    return true;
-}
-
 static void check_loads(struct buf *text)
 {
     AUTO_BUF struct buf report = { 0 };
@@ -43,7 +31,7 @@ static void check_loads(struct buf *text)
 
     if (config_load(&(struct config_source){ .file = path }, &config, &report) == 0) {
         config_free(&config);
-    } else if (!only_users_are_missing(buf_str(&report))) {
+    } else {
         fprintf(stderr, "%s\n%s", buf_str(text), buf_str(&report));
         abort();
     }
