@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -19,7 +20,8 @@ struct listener {
     struct endpoint endpoint;
     int type;
     uint16_t port;
-    int fd;
+    int fd; /* -1 while it waits for its address */
+    mode_t mode;
     size_t holds;
     dev_t device; /* with `inode`, the socket file that we made */
     ino_t inode;
@@ -84,7 +86,7 @@ static bool admit_to_port(struct listeners *listeners, const struct listener *ne
     bool any = false;
 
     for (const struct listener *held = listeners->table; held; held = held->hh.next) {
-        if (held->port == newcomer->port && held->type == newcomer->type &&
+        if (held->fd >= 0 && held->port == newcomer->port && held->type == newcomer->type &&
             held->endpoint.any.sa_family == newcomer->endpoint.any.sa_family) {
             set_option(held->fd, SOL_SOCKET, SO_REUSEPORT, admit);
             any = true;
@@ -127,7 +129,7 @@ static int remove_stale_file(const struct listener *listener, const struct place
 }
 
 /* Returns the listening descriptor, or -errno: -ELOOP for a link that cannot be trusted. */
-static int open_file(struct listener *listener, mode_t mode)
+static int open_file(struct listener *listener)
 {
     struct place place;
     struct trouble trouble = { 0 };
@@ -140,7 +142,7 @@ static int open_file(struct listener *listener, mode_t mode)
     if (result == 0)
         result = remove_stale_file(listener, &place);
     if (result == 0) {
-        umask(0777 & ~mode);
+        umask(0777 & ~listener->mode);
         result = open_socket(listener, false);
     }
     umask(mask);
@@ -150,6 +152,19 @@ static int open_file(struct listener *listener, mode_t mode)
     }
     place_close(&place);
     return result;
+}
+
+/* Gives the listener a new socket, in place of any that it has. Returns 0 or -errno. */
+static int bind_anew(struct listeners *listeners, struct listener *listener)
+{
+    int fd = file_of(listener) ? open_file(listener) : open_port(listeners, listener);
+
+    if (fd < 0)
+        return fd;
+    if (listener->fd >= 0)
+        close(listener->fd);
+    listener->fd = fd;
+    return 0;
 }
 
 /* Works through a descriptor, as the child's user may be able to put a link in the file's place. */
@@ -223,14 +238,16 @@ static int add(struct listeners *listeners, const struct address *address, mode_
     listener->type = address->type;
     listener->port = address->port;
     listener->holds = 1;
-    listener->fd = file_of(listener) ? open_file(listener, mode) : open_port(listeners, listener);
+    listener->mode = mode;
+    listener->fd = -1;
 
-    if (listener->fd >= 0) {
+    error = bind_anew(listeners, listener);
+    if (error == 0 || (error == -EADDRINUSE && listeners->patient)) {
         HASH_ADD_STR(listeners->table, text, listener);
         if (listener->hh.tbl)
             return 0;
+        error = -ENOMEM;
     }
-    error = listener->fd < 0 ? listener->fd : -ENOMEM;
     discard(listener);
     return error;
 }
@@ -281,27 +298,41 @@ void listen_release(struct listeners *listeners, const struct spec *child)
     release_first(listeners, child, listen_count(child));
 }
 
-/* Undoes what servers do to a socket that they take for their own: unlink() and shutdown(). */
-static int repair(struct listener *listener, const struct spec *child)
+void listen_catch_up(struct listeners *listeners)
 {
-    if (!file_of(listener))
-        return listener->type == SOCK_STREAM && listen(listener->fd, BACKLOG) < 0 ? -errno : 0;
+    listeners->patient = false;
+    for (struct listener *listener = listeners->table; listener; listener = listener->hh.next)
+        if (listener->fd < 0)
+            bind_anew(listeners, listener);
+}
 
-    if (!file_is_in_place(listener)) {
-        int fd = open_file(listener, file_mode(child));
-        if (fd < 0)
-            return fd;
-        close(listener->fd);
-        listener->fd = fd;
-    }
-    return hand_file_over(listener, child);
+static bool is_shut_down(const struct listener *listener)
+{
+    struct pollfd socket = { .fd = listener->fd, .events = POLLRDHUP };
+
+    return poll(&socket, 1, 0) > 0 && (socket.revents & POLLRDHUP);
+}
+
+/* Undoes what servers do to a socket that they take for their own: unlink() and shutdown(). Only a
+ * TCP socket can be made to listen again. */
+static int repair(struct listeners *listeners, struct listener *listener, const struct spec *child)
+{
+    bool has_file = file_of(listener) != NULL;
+    int error = 0;
+
+    listener->mode = file_mode(child);
+    if (listener->fd >= 0 && !has_file && listener->type == SOCK_STREAM)
+        return listen(listener->fd, BACKLOG) < 0 ? -errno : 0;
+    if (listener->fd < 0 || is_shut_down(listener) || (has_file && !file_is_in_place(listener)))
+        error = bind_anew(listeners, listener);
+    return error || !has_file ? error : hand_file_over(listener, child);
 }
 
 int listen_fd(struct listeners *listeners, const struct spec *child, size_t index, struct buf *why)
 {
     const struct address *address = child->listen[index];
     struct listener *listener = find(listeners, address);
-    int error = listener ? repair(listener, child) : -EBADF;
+    int error = listener ? repair(listeners, listener, child) : -EBADF;
 
     return error ? fail(why, error, address->text) : listener->fd;
 }

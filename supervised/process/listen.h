@@ -10,11 +10,15 @@
 /* All zeroes is an empty set. It owns nothing once every hold is released. */
 struct listeners {
     struct listener *table;
+    bool patient; /* a busy address is held unbound, as a killed daemon's leftovers may have it */
 };
 
 /* Holds each address of a child, binding those that nobody holds yet. Returns 0; or -errno with
  * nothing held and the address and cause in `why`. Cannot fail for a spec that is already held. */
 int listen_hold(struct listeners *listeners, const struct spec *child, struct buf *why);
+
+/* Ends `patient`, and binds what had to wait. What is still busy fails its child's start. */
+void listen_catch_up(struct listeners *listeners);
 
 /* Undoes one listen_hold(). The last holder closes the socket and removes its file. */
 void listen_release(struct listeners *listeners, const struct spec *child);

@@ -103,13 +103,11 @@ static bool urge(struct predecessor *predecessor, const struct survivor *survivo
 {
     nsec_t overdue = waited - survivor->terms.grace;
 
-    if (overdue > AFTER_KILL)
-        return false;
     if (overdue > 0)
         send(predecessor->mark, survivor->pid, SIGKILL);
     else if (is_due(predecessor, survivor))
         send(predecessor->mark, survivor->pid, survivor->terms.signal);
-    return true;
+    return overdue <= AFTER_KILL;
 }
 
 struct census {
@@ -136,6 +134,13 @@ static int list_survivors(const struct mark *mark, struct buf *list)
     }
     closedir(folder);
     return list->failed ? -ENOMEM : 0;
+}
+
+bool predecessor_left_any(const struct mark *mark)
+{
+    AUTO_BUF struct buf list = { 0 };
+
+    return mark->inherited && procfs_is_ours() && (list_survivors(mark, &list) < 0 || list.len > 0);
 }
 
 /* All are listed before any is signalled, or the list would take in what their handlers start. */

@@ -17,6 +17,9 @@ struct predecessor {
     unsigned round;
 };
 
+/* Whether there may be anything to clear. */
+bool predecessor_left_any(const struct mark *mark);
+
 /* Calls `done` when none is left, or none that can be ended: at once if there is none. */
 void predecessor_clear(struct predecessor *predecessor, struct ev_loop *loop,
                        const struct mark *mark, void (*done)(void *context), void *context);

@@ -87,6 +87,7 @@ static int set_up(struct runner *runner, const struct runner_options *options, s
         log_message("cannot use %s.mark: %s; if this daemon is killed, the next will not clear "
                     "what it leaves",
                     options->socket, strerror(-result));
+    runner->listeners.patient = predecessor_left_any(&runner->mark);
     return 0;
 }
 
@@ -132,9 +133,19 @@ void runner_free(struct runner *runner)
     free(runner);
 }
 
+static void on_cleared(void *context)
+{
+    struct runner *runner = context;
+
+    listen_catch_up(&runner->listeners);
+    runner->cleared(runner->cleared_context);
+}
+
 void runner_clear_predecessor(struct runner *runner, void (*done)(void *context), void *context)
 {
-    predecessor_clear(&runner->predecessor, runner->loop, &runner->mark, done, context);
+    runner->cleared = done;
+    runner->cleared_context = context;
+    predecessor_clear(&runner->predecessor, runner->loop, &runner->mark, on_cleared, runner);
 }
 
 /* Adds each child whose sockets it holds to `held`, so that a failure can be undone. */

@@ -19,6 +19,8 @@ struct runner {
     struct listeners listeners;
     struct mark mark;
     struct predecessor predecessor;
+    void (*cleared)(void *context); /* of the predecessor's processes */
+    void *cleared_context;
     LIST_HEAD(, remains) lingering;
     ev_timer linger_poll;
     LIST_HEAD(, helper) helpers;

@@ -185,13 +185,19 @@ def test_a_socket_file_that_was_removed_is_back_for_the_next_run(daemon):
     assert greeting(connect_unix(path))[0] == daemon.row("web")["pid"]
 
 
-def test_a_port_that_a_run_shut_down_listens_again_for_the_next(daemon):
+@pytest.mark.parametrize("kind", ["tcp", "udp", "unix"])
+def test_a_socket_that_a_run_shut_down_works_again_for_the_next(daemon, kind):
     port = free_port()
+    address = "unix web.sock" if kind == "unix" else f"{kind} 127.0.0.1:{port}"
     spoil = f"{sys.executable} -c 'import socket; socket.socket(fileno=3).shutdown(2)'"
     script = f"mkdir @DIR@/once && exec {spoil}; exec {fixture_program('greeter')}"
-    daemon.start(tree(f"tcp 127.0.0.1:{port}", keys=f"shell = {script}\nready = notify"))
+    daemon.start(tree(address, keys=f"shell = {script}\nready = notify"))
     pid = daemon.reach("web")["pid"]
-    assert greeting(connect(port))[0] == pid
+    if kind == "unix":
+        client = connect_unix(daemon.dir / "web.sock")
+    else:
+        client = connect(port, kind=socket.SOCK_DGRAM if kind == "udp" else socket.SOCK_STREAM)
+    assert greeting(client)[0] == pid
 
 
 def test_a_socket_files_mode_follows_the_umask_key(daemon):

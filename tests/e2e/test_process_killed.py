@@ -2,10 +2,11 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 
 import pytest
-from harness import alive, descendants, needs_root, wait_gone
+from harness import PATIENCE, alive, descendants, fixture_program, free_port, needs_root, wait_gone
 from processes import asleep, environment_of, on_each_spawn_path, pid_in, script
 
 RUN = "[child a]\ncommand = @DIR@/run\n"
@@ -49,7 +50,8 @@ def test_children_get_their_stop_signal(daemon, kill_daemon, kernel, keys):
 @on_each_spawn_path
 @pytest.mark.parametrize("how", ["", "setsid env -i"])
 def test_the_next_daemon_clears_workers_before_a_second_copy(daemon, kill_daemon, kernel, how):
-    script(daemon, "worker", "trap 'sleep 0.2 && echo saved >>log; exit' USR1\n"
+    # The shell reports the death of its `sleep`, and nobody reads the pipe any more.
+    script(daemon, "worker", "exec 2>/dev/null; trap 'sleep 0.2 && echo saved >>log; exit' USR1\n"
            f"echo started >>log; {IDLE}")
     script(daemon, "run", f"{how} ./worker & wait")
     daemon.start(RUN + "stop-signal = USR1\n", wrapper=kernel)
@@ -63,7 +65,8 @@ def test_the_next_daemon_clears_workers_before_a_second_copy(daemon, kill_daemon
 
 
 def test_a_main_process_is_left_to_stop_its_own_workers(daemon, kill_daemon):
-    script(daemon, "worker", f"trap 'echo worker >>log; exit' TERM; echo >up; {IDLE}")
+    script(daemon, "worker",
+           f"exec 2>/dev/null; trap 'echo worker >>log; exit' TERM; echo >up; {IDLE}")
     script(daemon, "run", "trap 'trap \"\" TERM; until [ -e go ]; do sleep 0.02; done\n"
            "echo main >>log; exit' TERM; ./worker & wait")
     daemon.start(RUN)
@@ -98,6 +101,45 @@ def test_a_daemon_that_exits_while_clearing_leaves_the_task_to_the_next(daemon, 
     os.kill(first, signal.SIGKILL)
     daemon.reach("a")
     assert daemon.stop() == 0 and not list(daemon.dir.glob("*.mark"))
+
+
+@pytest.mark.parametrize("kind", ["tcp", "unix"])
+def test_a_socket_that_a_leftover_holds_is_bound_once_that_is_gone(daemon, kill_daemon, kind):
+    port = free_port()
+    listen = f"listen = tcp 127.0.0.1:{port}\n" if kind == "tcp" else "listen = unix web.sock\n"
+    script(daemon, "run", "trap '' TERM; exec sleep 600")
+    first = asleep(daemon.start(RUN + listen), "a")
+    kill_daemon(daemon)
+    daemon.start(f"[child a]\ncommand = {fixture_program('greeter')}\nautostart = no\n" + listen
+                 + "[child b]\ncommand = sleep 600\n")
+    daemon.rpc.send("reload")
+    assert "pid" not in daemon.row("b")
+    os.kill(first, signal.SIGKILL)
+    daemon.reach("b")
+    with socket.socket(socket.AF_INET if kind == "tcp" else socket.AF_UNIX) as client:
+        client.settimeout(PATIENCE)
+        client.connect(("127.0.0.1", port) if kind == "tcp" else str(daemon.dir / "web.sock"))
+        daemon.call("start", name="a")
+        assert int(client.recv(64).split()[0]) == daemon.row("a")["pid"]
+
+
+@pytest.mark.parametrize("leftover", [False, True])
+def test_a_port_that_a_stranger_holds_is_still_named(daemon, kill_daemon, leftover):
+    script(daemon, "run", "trap '' TERM; exec sleep 600")
+    first = asleep(daemon.start(RUN), "a")
+    kill_daemon(daemon)
+    with socket.create_server(("127.0.0.1", 0)) as stranger:
+        address = f"tcp 127.0.0.1:{stranger.getsockname()[1]}"
+        daemon.configure(f"[child a]\ncommand = sleep 600\nlisten = {address}\n")
+        if leftover:
+            daemon.start()
+        os.kill(first, signal.SIGKILL)
+        wait_gone(first)
+        if not leftover:
+            assert daemon.launch().wait() == 1
+        daemon.wait_text("stderr", f"{address}: Address already in use")
+    if leftover:
+        daemon.reach("a")
 
 
 def test_strangers_are_not_signalled(new_daemon, kill_daemon):
