@@ -1,18 +1,43 @@
 /* The terminal, which the daemon lends to its own COMMAND. */
 #include "process/runner.h"
 
+#include <fcntl.h>
 #include <unistd.h>
+
+/* The controlling terminal, which need not be stdin; or -1. */
+static int open_terminal(void)
+{
+    if (tcgetpgrp(STDIN_FILENO) >= 0)
+        return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    return open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* The group in its foreground, or -1 with no terminal. */
+static pid_t foreground_group(void)
+{
+    int terminal = open_terminal();
+
+    if (terminal < 0)
+        return -1;
+    pid_t group = tcgetpgrp(terminal);
+    close(terminal);
+    return group;
+}
 
 /* Outside the foreground group, the call is allowed only with SIGTTOU blocked. */
 static bool hand_to(pid_t group)
 {
+    int terminal = open_terminal();
     sigset_t set, before;
 
+    if (terminal < 0)
+        return false;
     sigemptyset(&set);
     sigaddset(&set, SIGTTOU);
     pthread_sigmask(SIG_BLOCK, &set, &before);
-    bool done = tcsetpgrp(STDIN_FILENO, group) == 0;
+    bool done = tcsetpgrp(terminal, group) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    close(terminal);
     return done;
 }
 
@@ -44,7 +69,9 @@ static bool suspend_own_group(int signal)
     return sigismember(&pending, SIGCONT);
 }
 
-/* The shell that started us waits for us, not for the COMMAND, so we have to stop with it. */
+/* The shell that started us waits for us, not for the COMMAND, so we have to stop with it. A
+ * COMMAND with another stdin gets the terminal only once it asks, as the rest of a pipeline may
+ * need it. */
 void terminal_follow_stop(struct task *task, int signal)
 {
     struct proc *proc = CONTAINER_OF(task, struct proc, task);
@@ -52,13 +79,14 @@ void terminal_follow_stop(struct task *task, int signal)
     bool was_suspended = false;
 
     if (!proc->run_spec->foreground || (signal != SIGTSTP && !wants_terminal) ||
-        tcgetpgrp(STDIN_FILENO) < 0)
+        foreground_group() < 0)
         return;
-    if (!wants_terminal || !terminal_is_ours()) {
+    if (!wants_terminal || foreground_group() != getpgrp()) {
         terminal_take_back(proc);
         was_suspended = suspend_own_group(signal);
     }
-    proc->has_terminal = terminal_is_ours() && hand_to(task->pid);
+    bool lends = wants_terminal ? foreground_group() == getpgrp() : terminal_is_ours();
+    proc->has_terminal = lends && hand_to(task->pid);
     /* Otherwise it would only stop again, for ever. */
     if (proc->has_terminal || was_suspended || !wants_terminal)
         kill(-task->pid, SIGCONT);

@@ -193,6 +193,27 @@ def test_ctrl_z_suspends_the_command_to_the_calling_shell(daemon, terminal):
     screen.expect("code:8")
 
 
+def test_ctrl_z_suspends_a_command_whose_stdin_is_not_the_terminal(daemon, terminal):
+    screen = terminal(program("bash"), "--norc", "-i")
+    os.mkfifo(daemon.dir / "code")
+    inner = "echo job$((1+1)); read a; exit $a"
+    screen.type(f"{SUPERVISED} -s {daemon.socket} -- sh -c '{inner}' <>{daemon.dir}/code\n")
+    screen.expect("job2")
+    screen.type("\x1a")
+    screen.expect("Stopped")
+    screen.type(f"echo 8 >{daemon.dir}/code; fg; echo code:$?\n")
+    screen.expect("code:8")
+
+
+def test_a_command_in_a_pipeline_can_ask_for_a_password(daemon, terminal):
+    inner = "read a; read b </dev/tty; echo got:$a:$b"
+    script = f"echo piped | {SUPERVISED} -s {daemon.socket} -- sh -c '{inner}'; read c; echo then:$c"
+    screen = terminal("sh", "-c", script)
+    screen.type("one\ntwo\n")
+    screen.expect("got:piped:one")
+    screen.expect("then:two")
+
+
 def test_ctrl_c_stops_a_tree_in_order_and_reaches_no_child(daemon, terminal):
     child = "[child {0}]\nshell = trap 'echo INT >>order' INT; trap 'echo {0} >>order; exit' TERM; "
     daemon.configure(child.format("a") + IDLE + child.format("b") + IDLE)
