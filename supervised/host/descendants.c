@@ -13,7 +13,7 @@ struct process {
     pid_t parent;
 };
 
-void pids_add(struct pids *pids, pid_t pid)
+static void pids_add(struct pids *pids, pid_t pid)
 {
     buf_add(&pids->bytes, &pid, sizeof pid);
 }
@@ -42,8 +42,13 @@ bool descendants_exist(void)
 
 static bool is_spared(const struct pids *spared, pid_t pid)
 {
+    pid_t session = getsid(pid);
+    pid_t group = getpgid(pid);
+
     for (size_t i = 0; i < pids_count(spared); i++) {
-        if (pids_at(spared, i) == pid || pids_at(spared, i) == getsid(pid))
+        pid_t each = pids_at(spared, i);
+
+        if (each == pid || each == session || each == group)
             return true;
     }
     return false;

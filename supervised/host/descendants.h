@@ -10,7 +10,6 @@ struct pids {
     struct buf bytes;
 };
 
-void pids_add(struct pids *pids, pid_t pid);
 void pids_free(struct pids *pids);
 
 static inline size_t pids_count(const struct pids *pids)
@@ -24,6 +23,6 @@ pid_t pids_at(const struct pids *pids, size_t index);
  * descendant. */
 bool descendants_exist(void);
 
-/* Adds the descendants to `found`, except those in `spared` with their sessions and all below
- * them. Without /proc it is slow, and finds only direct children. */
+/* Adds the descendants to `found`, except those in `spared` with their sessions, their process
+ * groups and all below them. Without /proc it is slow, and finds only direct children. */
 void descendants_find(const struct pids *spared, struct pids *found);

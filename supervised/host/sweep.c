@@ -2,6 +2,7 @@
 
 #include "daemon.h"
 #include "log.h"
+#include "unit.h"
 
 #include <unistd.h>
 
@@ -41,8 +42,8 @@ static void spare_abandoned(struct sweep *sweep, const struct tree *tree)
         struct node_status status;
 
         node_status(node, &status);
-        if (status.state == STATE_ABANDONED && status.pid > 0)
-            pids_add(&sweep->spared, status.pid);
+        if (status.state == STATE_ABANDONED)
+            proc_list(unit_of(node)->proc, &sweep->spared.bytes);
     }
 }
 

@@ -39,10 +39,10 @@ unsigned cgroup_controllers(const struct quota *quota)
     return controllers;
 }
 
-typedef void visit_fn(const char *folder, const void *context);
+typedef void visit_fn(const char *folder, void *context);
 
 /* Visits the cgroups below a folder, then the folder. */
-static void walk(const char *folder, visit_fn *visit, const void *context)
+static void walk(const char *folder, visit_fn *visit, void *context)
 {
     DIR *entries = opendir(folder);
     const struct dirent *entry;
@@ -61,7 +61,7 @@ static void walk(const char *folder, visit_fn *visit, const void *context)
     visit(folder, context);
 }
 
-static void remove_folder(const char *folder, const void *context)
+static void remove_folder(const char *folder, void *context)
 {
     (void)context;
     rmdir(folder);
@@ -308,28 +308,57 @@ bool cgroup_remove(const struct cgroups *cgroups, const char *name)
     return !populated;
 }
 
-struct delivery {
-    int signal;
-    pid_t spared;
+typedef void member_fn(pid_t pid, void *context);
+
+struct roll_call {
+    member_fn *each;
+    void *context;
 };
 
-static void signal_members(const char *folder, const void *context)
+static void call_members(const char *folder, void *context)
 {
-    const struct delivery *delivery = context;
+    const struct roll_call *call = context;
     AUTO_BUF struct buf text = { 0 };
     pid_t pid;
 
     if (procfs_read(&text, "%s/cgroup.procs", folder) < 0)
         return;
     for (const char *list = buf_str(&text); procfs_next_pid(&list, &pid);)
-        if (pid > 0 && pid != delivery->spared)
-            kill(pid, delivery->signal);
+        if (pid > 0)
+            call->each(pid, call->context);
+}
+
+static void add_member(pid_t pid, void *pids)
+{
+    buf_add(pids, &pid, sizeof pid);
+}
+
+void cgroup_list(const struct cgroups *cgroups, const char *name, struct buf *pids)
+{
+    AUTO_FREE char *folder = cgroup_path(cgroups, name);
+
+    if (folder)
+        walk(folder, call_members, &(struct roll_call){ add_member, pids });
+}
+
+struct delivery {
+    int signal;
+    pid_t spared;
+};
+
+static void signal_member(pid_t pid, void *context)
+{
+    const struct delivery *delivery = context;
+
+    if (pid != delivery->spared)
+        kill(pid, delivery->signal);
 }
 
 void cgroup_signal(const struct cgroups *cgroups, const char *name, int signal, pid_t spared)
 {
     AUTO_FREE char *folder = cgroup_path(cgroups, name);
+    struct delivery delivery = { signal, spared };
 
     if (folder && (signal != SIGKILL || procfs_write(folder, "cgroup.kill", "1") < 0))
-        walk(folder, signal_members, &(struct delivery){ signal, spared });
+        walk(folder, call_members, &(struct roll_call){ signal_member, &delivery });
 }

@@ -42,6 +42,9 @@ int cgroup_set_up(const struct cgroups *cgroups, const char *name, unsigned cont
 /* Removes it with all cgroups below. Returns false, and leaves it, if a process is still inside. */
 bool cgroup_remove(const struct cgroups *cgroups, const char *name);
 
+/* Adds a pid_t for every process in it and below it. */
+void cgroup_list(const struct cgroups *cgroups, const char *name, struct buf *pids);
+
 /* Signals every process in it and below it, except `spared`. */
 void cgroup_signal(const struct cgroups *cgroups, const char *name, int signal, pid_t spared);
 

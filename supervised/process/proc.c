@@ -76,11 +76,12 @@ static void replace_spec(struct spec **place, struct spec *spec)
 static int update_checks(struct proc *proc, struct buf *why)
 {
     struct spec *spec = proc->run_spec;
-    struct watch_run run = { .owner = proc, .pid = proc->task.pid, .ready = proc->ready };
+    struct watch_run run = { .owner = proc, .ready = proc->ready };
 
     if (proc->phase != PHASE_RUNNING || proc->stopping)
         return 0;
-    int result = spec->ready || spec->health ? world_environment(proc, &run.envp, why) : 0;
+    int result =
+        watch_needs_environment(proc->watch, spec) ? world_environment(proc, &run.envp, why) : 0;
     if (result < 0)
         return result;
     return watch_update(&proc->runner->watches, spec, &run, &proc->watch, why);
@@ -160,4 +161,13 @@ int proc_signal(struct proc *proc, int signal)
     if (proc->phase != PHASE_RUNNING)
         return -ESRCH;
     return kill(proc->task.pid, spawn_safe_signal(&proc->task, signal)) < 0 ? -errno : 0;
+}
+
+void proc_list(const struct proc *proc, struct buf *pids)
+{
+    if (proc->phase == PHASE_IDLE)
+        return;
+    buf_add(pids, &proc->task.pid, sizeof proc->task.pid);
+    if (proc->has_cgroup)
+        cgroup_list(&proc->runner->cgroups, proc->name, pids);
 }

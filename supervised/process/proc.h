@@ -90,6 +90,10 @@ void proc_kill(struct proc *proc);
 /* Signals the main process. Returns 0 or -errno. */
 int proc_signal(struct proc *proc, int signal);
 
+/* Adds the pid_t numbers that a run in progress is known by: that of its session and process group,
+ * which outlast the main process, and those in its cgroup. */
+void proc_list(const struct proc *proc, struct buf *pids);
+
 struct proc_usage {
     nsec_t cpu;
     uint64_t memory; /* bytes */

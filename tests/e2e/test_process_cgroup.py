@@ -93,6 +93,13 @@ def test_processes_in_cgroups_that_a_child_made_are_stopped_too(cgroup, daemon):
     assert not alive(worker) and not own.exists()
 
 
+def test_with_kill_no_all_of_a_cgroup_outlives_the_daemon(cgroup, daemon):
+    script(daemon, "run", "setsid sh -c 'trap \"\" TERM; echo $$ >worker; exec sleep 600' & wait")
+    daemon.start(YES + RUN + "shutdown = 50ms\nkill = no\n", **inside(cgroup))
+    worker = pid_in(daemon, "worker")
+    assert daemon.stop() == 0 and alive(worker)
+
+
 def test_a_program_in_the_background_is_named_and_stopped(cgroup, daemon):
     script(daemon, "run", "mkfifo up; setsid sh -c 'echo $$ >up; exec sleep 600' &\n"
            "read pid <up; echo $pid >worker")

@@ -156,3 +156,11 @@ def test_a_child_is_not_blamed_for_the_runaway_of_another(daemon):
     runaway = pid_in(daemon, "runaway")
     daemon.stop()
     wait_gone(runaway)
+
+
+def test_with_kill_no_a_leftover_outlives_the_daemon(daemon):
+    script(daemon, "run", "sh -c 'trap \"\" TERM; echo $$ >worker; exec sleep 600' & wait")
+    daemon.start(RUN + "shutdown = 50ms\nkill = no\n")
+    worker = pid_in(daemon, "worker")
+    assert daemon.stop() == 0 and alive(worker)
+    os.kill(worker, signal.SIGKILL)

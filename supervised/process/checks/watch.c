@@ -375,6 +375,11 @@ static bool same_health(const struct spec *a, const struct spec *b)
            a->settings->health_interval == b->settings->health_interval;
 }
 
+bool watch_needs_environment(const struct watch *watch, const struct spec *child)
+{
+    return check_is_probe(child->health) && !(watch && same_health(watch->spec, child));
+}
+
 static void take_spec(struct watch *watch, struct spec *child)
 {
     struct spec *old = watch->spec;

@@ -54,10 +54,12 @@ void watch_assume_ready(struct watch *watch);
 /* A run in progress, as watch_update() needs to know it. */
 struct watch_run {
     void *owner;
-    pid_t pid;
     bool ready;
-    char *const *envp;
+    char *const *envp; /* only if watch_needs_environment() */
 };
+
+/* Whether that spec brings a new probe, whose address has to be worked out. */
+bool watch_needs_environment(const struct watch *watch, const struct spec *child);
 
 /* Gives a run that is not stopping a new spec, with the same gate. `*watch` may be NULL. Returns 0,
  * or -errno with the cause in `why` and the old checks still at work. */
