@@ -10,6 +10,7 @@ struct helper {
     struct runner *runner;
     helper_exit_fn *exited; /* NULL once cancelled */
     void *context;
+    int error;
     LIST_ENTRY(helper) link;
 };
 
@@ -22,7 +23,7 @@ static void on_exited(struct task *task, const struct proc_exit *exit)
     LIST_REMOVE(helper, link);
     free(helper);
     if (gone.exited)
-        gone.exited(gone.context, exit);
+        gone.exited(gone.context, exit, gone.error);
 }
 
 int helper_start(struct proc *proc, const struct helper_request *request, struct helper **out,
@@ -39,8 +40,10 @@ int helper_start(struct proc *proc, const struct helper_request *request, struct
                                .exited = request->exited,
                                .context = request->context };
     int result = world_plan_helper(proc, request->command, request->output_fd, &plan, why);
-    if (result == 0)
+    if (result == 0) {
+        plan->error = &helper->error;
         result = runner_spawn(proc->runner, &helper->task, plan, why);
+    }
     if (result < 0) {
         free(helper);
         return result;

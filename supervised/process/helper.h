@@ -6,8 +6,9 @@
 
 struct helper;
 
-/* The helper has ended and is freed already. What it left in its process group has been killed. */
-typedef void helper_exit_fn(void *context, const struct proc_exit *exit);
+/* The helper has ended and is freed already. What it left in its process group has been killed.
+ * `error` is the errno that kept it from running, or 0. */
+typedef void helper_exit_fn(void *context, const struct proc_exit *exit, int error);
 
 struct helper_request {
     const struct command *command;

@@ -107,6 +107,8 @@ static void add_step(const struct plan *plan, const struct progress *progress, s
 
 void plan_explain(const struct plan *plan, const struct progress *progress, struct buf *out)
 {
+    if (plan->error)
+        *plan->error = progress->error;
     buf_puts(out, "cannot ");
     add_step(plan, progress, out);
     buf_printf(out, ": %s", strerror(progress->error));

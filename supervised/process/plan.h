@@ -48,6 +48,7 @@ struct plan {
     char *own_pid;      /* room in `envp` for the child's pid; or NULL */
     char *cgroup;       /* the folder of its cgroup; or NULL */
     char *cgroup_procs; /* the file to join that by */
+    int *error;         /* where plan_explain() leaves a failure's errno; or NULL */
 
     bool foreground; /* keeps the daemon's session and descriptors */
     bool take_terminal;

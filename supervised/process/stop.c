@@ -194,11 +194,12 @@ void stop_main_exited(struct task *task, const struct proc_exit *reaped)
     }
 }
 
-static void on_stop_command_exit(void *context, const struct proc_exit *exit)
+static void on_stop_command_exit(void *context, const struct proc_exit *exit, int error)
 {
     struct proc *proc = context;
     char name[SIGNAL_NAME_SIZE];
 
+    (void)error;
     proc->remains->stop_command = NULL;
     if (proc->phase == PHASE_LINGERING) {
         if (is_all_gone(proc))

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import alive, needs_root, until, wait_gone
+from processes import on_each_spawn_path
 from services import IDLE, Server, environment, notify, notify_address, pid_of, wait_detail
 
 OK = b"HTTP/1.1 200 OK\r\n\r\n"
@@ -165,6 +166,19 @@ def test_a_daemon_without_pids_does_not_blame_the_child(daemon):
     assert (daemon.row("a")["pid"], daemon.row("a")["state"]) == (pid, "running")
 
 
+@needs_root
+@on_each_spawn_path
+def test_a_command_whose_exec_lacks_resources_does_not_blame_the_child(daemon, kernel):
+    uid = 100000 + os.getpid()
+    # Over this limit the change of user succeeds and the exec fails: for all but the first process.
+    keys = f"user = {uid}\ngroup = {uid}\ndirectory = /\nrlimit = nproc 0\nhealth-failures = 1\n"
+    daemon.start("[child a]\ncommand = sleep 600\nhealth = command true\nhealth-interval = 20ms\n"
+                 "restart = temporary\n" + keys, wrapper=kernel)
+    row = until(lambda: "health" in (row := daemon.row("a")).get("detail", "") and row, "a probe")
+    assert "cannot make the health check: cannot execute" in row["detail"]
+    assert row["state"] == "running"
+
+
 def test_a_daemon_that_was_held_up_does_not_blame_the_child(daemon):
     with Server(None).listen() as server:
         daemon.start(tree(f"{http(server)}\nhealth-failures = 1\nhealth-timeout = 1s"))
@@ -233,6 +247,17 @@ def test_a_reload_adds_changes_and_removes_a_probe_in_place(daemon):
         second.reply = BUSY
         let_time_pass(daemon)
         assert daemon.row("a")["pid"] == pid
+
+
+def test_a_reload_that_brings_no_new_probe_does_not_read_the_env_file(daemon):
+    (daemon.dir / "env").write_text("SECRET=1\n")
+    with Server() as server:
+        keys = f"env-file = env\nhealth = tcp 127.0.0.1:{server.port}\nhealth-failures = "
+        pid = daemon.start(tree(keys + "9999")).reach("a")["pid"]
+        (daemon.dir / "env").unlink()
+        daemon.configure(tree(keys + "8888"))
+        daemon.call("reload")
+        assert wait_detail(daemon, "a", "of 8888")["pid"] == pid
 
 
 def test_a_reload_that_removes_a_failing_probe_clears_its_complaint(daemon):

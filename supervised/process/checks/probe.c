@@ -294,14 +294,14 @@ static void dial(struct probe *probe)
         connect_ended(probe, result == 0 || errno == EISCONN ? 0 : errno);
 }
 
-static void on_command_exit(void *context, const struct proc_exit *exit)
+static void on_command_exit(void *context, const struct proc_exit *exit, int error)
 {
     struct probe *probe = context;
     char name[SIGNAL_NAME_SIZE];
 
     probe->helper = NULL;
     if (exit->never_ran && exit->detail)
-        fail(probe, VERDICT_FAILED, "%s", exit->detail);
+        fail(probe, verdict_of(error), "%s", exit->detail);
     else if (exit->signal)
         fail(probe, VERDICT_FAILED, "killed by %s", value_signal_name(exit->signal, name));
     else if (exit->code)
