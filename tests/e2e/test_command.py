@@ -207,8 +207,8 @@ def test_ctrl_z_suspends_a_command_whose_stdin_is_not_the_terminal(daemon, termi
 
 def test_a_command_in_a_pipeline_can_ask_for_a_password(daemon, terminal):
     inner = "read a; read b </dev/tty; echo got:$a:$b"
-    script = f"echo piped | {SUPERVISED} -s {daemon.socket} -- sh -c '{inner}'; read c; echo then:$c"
-    screen = terminal("sh", "-c", script)
+    script = f"echo piped | {SUPERVISED} -s {daemon.socket} -- sh -c '{inner}'; "
+    screen = terminal("sh", "-c", script + "read c; echo then:$c")
     screen.type("one\ntwo\n")
     screen.expect("got:piped:one")
     screen.expect("then:two")

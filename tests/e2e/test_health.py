@@ -74,6 +74,15 @@ def test_status_shows_failures_until_a_pass(daemon):
         until(lambda: "detail" not in daemon.row("a"), "the detail to go")
 
 
+def test_the_childs_own_status_returns_after_a_failure(daemon):
+    with Server() as server:
+        keys = f"ready = notify\nhealth = tcp 127.0.0.1:{server.port}\nhealth-failures = 9999"
+        notify(notify_address(daemon.start(tree(keys)), "a"), b"READY=1\nSTATUS=serving")
+        wait_detail(daemon, "a", "of 9999")
+        server.listen()
+        wait_detail(daemon, "a", "serving")
+
+
 def test_health_begins_only_once_ready(daemon):
     with Server(BUSY).listen() as server:
         gated = tree(f"{http(server)}\nready = command test -e @DIR@/go")

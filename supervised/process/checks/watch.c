@@ -31,7 +31,8 @@ struct watch {
     struct inbox *pipe;
     struct probe *gate;
     struct probe *health;
-    nsec_t since; /* when the wait for the gate, or the last health probe, began */
+    char *own_status; /* the child's last STATUS=, to show again after a complaint */
+    nsec_t since;     /* when the wait for the gate, or the last health probe, began */
     nsec_t gate_timeout;
     nsec_t watchdog_period; /* as the child knows it; 0 if it knows of no watchdog */
     uint32_t failures;
@@ -72,7 +73,7 @@ static void withdraw_complaint(struct watch *watch)
     if (!watch->complaining)
         return;
     watch->complaining = false;
-    watch->context->status(watch->owner, "");
+    watch->context->status(watch->owner, watch->own_status ?: "");
 }
 
 /* The health check */
@@ -218,6 +219,8 @@ static void on_notice(void *context, const struct notice *notice)
     if (notice->watchdog_period)
         watch->watchdog_period = notice->watchdog_period;
     if (notice->status) {
+        free(watch->own_status);
+        watch->own_status = watch->spec->health ? strdup(notice->status) : NULL;
         watch->complaining = false;
         watch->context->status(watch->owner, notice->status);
     }
@@ -460,5 +463,6 @@ void watch_free(struct watch *watch)
     inbox_close(watch->socket);
     inbox_close(watch->pipe);
     spec_unref(watch->spec);
+    free(watch->own_status);
     free(watch);
 }
