@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #define NAME_ENTRY "SUPERVISED_NAME="
+#define ADVICE ": make it stay in the foreground, as with nginx -g 'daemon off;'"
 
 enum { BACKGROUNDING_SECONDS = 30, PIDS_SEARCHED = 256 };
 
@@ -37,6 +38,14 @@ static bool belongs_to_another(const struct proc *proc, pid_t pid)
     return false;
 }
 
+static bool is_living_orphan(const struct proc *proc, pid_t pid)
+{
+    siginfo_t info = { 0 };
+
+    return !reaper_find(&proc->runner->reaper, pid) &&
+           waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && !info.si_pid;
+}
+
 /* A process that left the session has just become our child, and has one of the newest pids. */
 static pid_t find_runaway(const struct proc *proc)
 {
@@ -49,24 +58,35 @@ static pid_t find_runaway(const struct proc *proc)
         return 0;
 
     for (pid_t pid = newest; pid > proc->task.pid && pid > newest - PIDS_SEARCHED; pid--) {
-        siginfo_t info = { 0 };
         struct procfs_stat stat;
 
-        if (reaper_find(&proc->runner->reaper, pid) ||
-            waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) < 0 || info.si_pid)
-            continue;
-        if (procfs_stat(pid, &stat) == 0 && stat.session >= proc->task.pid &&
-            !reaper_find(&proc->runner->reaper, stat.session) && !belongs_to_another(proc, pid))
+        if (is_living_orphan(proc, pid) && procfs_stat(pid, &stat) == 0 &&
+            stat.session >= proc->task.pid && !reaper_find(&proc->runner->reaper, stat.session) &&
+            !belongs_to_another(proc, pid))
             return pid;
     }
     return 0;
 }
 
-void diagnose_background(const struct proc *proc, const struct proc_exit *exit, bool left_behind,
+/* It holds the port or the lock, so later runs fail, and their exits would bury the cause. */
+static void recall_runaway(struct proc *proc, struct buf *detail)
+{
+    if (proc->runaway && !is_living_orphan(proc, proc->runaway))
+        proc->runaway = 0;
+    if (proc->runaway)
+        buf_printf(
+            detail,
+            "an earlier run put itself in the background, and is still there as pid %d" ADVICE,
+            proc->runaway);
+}
+
+void diagnose_background(struct proc *proc, const struct proc_exit *exit, bool left_behind,
                          struct buf *detail)
 {
     const struct spec *spec = proc->run_spec;
 
+    if (exit->code && !proc->stopping && !detail->len)
+        recall_runaway(proc, detail);
     if (exit->signal || exit->code || proc->stopping || spec->foreground ||
         (spec->ready && spec->ready->kind == CHECK_EXIT) ||
         clock_monotonic() / SEC - proc->started > BACKGROUNDING_SECONDS)
@@ -75,8 +95,9 @@ void diagnose_background(const struct proc *proc, const struct proc_exit *exit, 
     if (!left_behind && !runaway)
         return;
 
+    proc->runaway = runaway;
     buf_puts(detail, "it seems to have put itself in the background");
     if (runaway)
         buf_printf(detail, " (as pid %d, which is not supervised)", runaway);
-    buf_puts(detail, ": make it stay in the foreground, as with nginx -g 'daemon off;'");
+    buf_puts(detail, ADVICE);
 }

@@ -46,6 +46,7 @@ struct proc {
     uint64_t epoch;
     int32_t instance;
     uint32_t started; /* in seconds */
+    pid_t runaway;    /* what an earlier run left in the background; or 0 */
     enum phase phase;
     bool holds_sockets; /* those of `spec` */
     bool has_cgroup;
@@ -110,7 +111,7 @@ void terminal_follow_stop(struct task *task, int signal);
 
 /* Adds what an exit's code does not say. `left_behind` is whether the run has leftovers. */
 void diagnose_memory(const struct proc *proc, const struct proc_exit *exit, struct buf *detail);
-void diagnose_background(const struct proc *proc, const struct proc_exit *exit, bool left_behind,
+void diagnose_background(struct proc *proc, const struct proc_exit *exit, bool left_behind,
                          struct buf *detail);
 
 /* ---- runner.c and helper.c ---- */

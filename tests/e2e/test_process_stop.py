@@ -138,6 +138,16 @@ def test_a_program_that_puts_itself_in_the_background_is_told_so(daemon, how):
     daemon.wait_text("stderr", "background")
 
 
+def test_later_runs_that_fail_beside_a_runaway_name_it_while_it_lives(daemon):
+    script(daemon, "run", "mkfifo up || exit 1; setsid sh -c 'echo $$ >up; exec sleep 600' &\n"
+           "read pid <up; echo $pid >runaway")
+    daemon.start(RUN + "backoff-cap = 100ms\n").event("child-exited", "a")
+    runaway = pid_in(daemon, "runaway")
+    assert f"still there as pid {runaway}" in daemon.event("child-exited", "a")["detail"]
+    os.kill(runaway, signal.SIGKILL)
+    until(lambda: "background" not in daemon.event("child-exited", "a").get("detail", ""), "a run")
+
+
 @pytest.mark.parametrize("keys", ["shell = true\nrestart = temporary",
                                   "shell = sleep 600 & exit 3\nrestart = temporary",
                                   "shell = sleep 600 & true\nready = exit"])
