@@ -32,6 +32,12 @@ def is_sanitized():
     return b"__asan_init" in Path(SUPERVISED).read_bytes()
 
 
+def preloading(library, **variables):
+    """An environment in which a library from tests/fixtures is loaded first."""
+    return {**os.environ, "LD_PRELOAD": fixture_program(library), **variables,
+            "ASAN_OPTIONS": "verify_asan_link_order=0"}
+
+
 def status_of(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}

@@ -16,11 +16,13 @@ import time
 
 import pytest
 from harness import PATIENCE, Refused, alive, descendants, fixture_program, program, until
-from processes import KERNELS, descriptors_of, is_sanitized, status_of
+from processes import KERNELS, descriptors_of, is_sanitized, preloading, status_of
 
 KILLS = int(os.environ.get("CHAOS_KILLS", 600))
 SEED = int(os.environ.get("CHAOS_SEED", 1))
 ROUNDS = 4 if KILLS < 10_000 else 10
+RECENT_LINES_KIB = 3072  # what is kept for `logs`, at most, for a tree of this size
+KEPT_BUFFERS_KIB = 768
 VICTIM = fixture_program("victim")
 NAMES = ["/", "plain", "plain/0", "plain/3", "wrapped", "wrapped/1", "chain", "chain/first",
          "chain/gate", "chain/last", "all", "all/a", "all/inner", "all/inner/b", "probed", "dog",
@@ -279,7 +281,11 @@ class Chaos:
         return kinds.total()
 
     def memory(self):
-        return int(status_of(self.pid)["RssAnon"].split()[0])
+        """KiB of heap in use. What is resident says less: it stays at the height of a flood."""
+        if is_sanitized():  # which has a heap of its own, and looks for leaks at the exit
+            return 0
+        self.operator.call("query", name="report-heap")
+        return int(self.daemon.text("heap")) >> 10
 
 
 @pytest.fixture(params=["modern", "old-sandbox"])
@@ -287,8 +293,11 @@ def chaos(daemon, request):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as inbox:
         inbox.bind(str(daemon.dir / "killer"))
         inbox.setblocking(False)
+        # Freed blocks that wait in a thread's cache would count as in use.
+        environment = preloading("libheapsize", HEAP_REPORT=str(daemon.dir / "heap"),
+                                 GLIBC_TUNABLES="glibc.malloc.tcache_count=0")
         daemon.launch(CALM, wrapper=[*in_a_pid_namespace(), *KERNELS[request.param]],
-                      stdout=subprocess.DEVNULL)
+                      stdout=subprocess.DEVNULL, env=environment)
         daemon.rpc = daemon.connect()
         chaos = Chaos(daemon, inbox)
         yield chaos
@@ -299,19 +308,24 @@ def chaos(daemon, request):
 
 def test_nothing_is_doubled_left_behind_or_leaked(chaos):
     chaos.settle()
-    descriptors, memory = chaos.descriptors(), []
+    descriptors, memory = chaos.descriptors(), chaos.memory()
     for _ in range(ROUNDS):
         chaos.do("start", name="/")
         chaos.storm(KILLS // ROUNDS)
         chaos.settle()
         chaos.wait(lambda: chaos.descriptors() <= descriptors, f"{descriptors} descriptors")
-        memory.append(chaos.memory())
-        print(f"{dict(chaos.kills)}: {chaos.descriptors()} descriptors, {memory[-1]} KiB")
+        chaos.wait(lambda: chaos.memory() <= memory + RECENT_LINES_KIB, "memory to come back")
+        print(f"{dict(chaos.kills)}: {chaos.descriptors()} descriptors, {chaos.memory()} KiB in "
+              f"use, {status_of(chaos.pid)['RssAnon']} resident")
     assert set(chaos.kills) == {"main", "wrapper", "worker"}
-    # A sanitizer holds on to freed memory, and looks for leaks itself at the exit.
-    if not is_sanitized():
-        assert min(memory[ROUNDS // 2:]) <= max(memory[:ROUNDS // 2]) + 1024
 
+    # The recent lines go with their nodes, and then even a small leak shows.
+    chaos.configure("[supervisor]\ncgroup = no\n")
+    chaos.do("reload")
+    chaos.wait(lambda: chaos.memory() <= memory + KEPT_BUFFERS_KIB, "the memory of an empty tree")
+
+    chaos.configure(CALM)
+    chaos.do("reload")
     chaos.do("start", name="/")
     chaos.storm(20)
     os.kill(chaos.pid, signal.SIGTERM)

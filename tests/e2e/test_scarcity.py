@@ -12,8 +12,8 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from harness import Refused, alive, descendants, fixture_program, until
-from processes import is_sanitized, status_of
+from harness import Refused, alive, descendants, until
+from processes import is_sanitized, preloading, status_of
 from services import wait_detail
 
 STRIDE = int(os.environ.get("ALLOCATION_STRIDE", 23))
@@ -47,11 +47,6 @@ env-file = @DIR@/env
 def own_allocator():
     if is_sanitized():
         pytest.skip("the sanitizer has its own allocator")
-
-
-def preloading(library, **variables):
-    return {**os.environ, "LD_PRELOAD": fixture_program(library), **variables,
-            "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
 
 def assert_no_spin(daemon):
