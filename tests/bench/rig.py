@@ -141,7 +141,8 @@ class Run:
         others = {1, *self.children.values()}
         for process in Path("/proc").glob("[0-9]*"):
             if int(process.name) not in others:
-                yield from (file.read_text() for file in process.glob(pattern))
+                with suppress(ProcessLookupError):  # a zombie
+                    yield from (file.read_text() for file in process.glob(pattern))
 
     def total(self, pattern: str, *keys: str) -> int:
         rows = (line.split() for text in self.own_files(pattern) for line in text.splitlines())
