@@ -93,25 +93,33 @@ static bool same_letter(char a, char b)
     return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* Insertions, deletions, substitutions and swaps of neighbours, whatever the letter case. */
-static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size)
+/* Insertions, deletions, substitutions and swaps of neighbours, whatever the letter case. It is
+ * exact below `bound`, which the sizes must differ by less than: only that band is worked out. */
+static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size,
+                            size_t bound)
 {
-    size_t rows[3][LONGEST_WORD + 1];
+    size_t rows[3][LONGEST_WORD + 2];
 
-    for (size_t j = 0; j <= b_size; j++)
+    for (size_t j = 0; j <= MIN(b_size, bound); j++)
         rows[0][j] = j;
     for (size_t i = 1; i <= a_size; i++) {
         size_t *row = rows[i % 3];
         const size_t *above = rows[(i + 2) % 3];
+        size_t first = i > bound ? i - bound + 1 : 1;
+        size_t last = MIN(b_size, i + bound - 1);
+        size_t least = row[first - 1] = MIN(i, bound);
 
-        row[0] = i;
-        for (size_t j = 1; j <= b_size; j++) {
+        row[last + 1] = bound;
+        for (size_t j = first; j <= last; j++) {
             row[j] = MIN(above[j], row[j - 1]) + 1;
             row[j] = MIN(row[j], above[j - 1] + !same_letter(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) &&
                 same_letter(a[i - 2], b[j - 1]))
                 row[j] = MIN(row[j], rows[(i + 1) % 3][j - 2] + 1);
+            least = MIN(least, row[j]);
         }
+        if (least >= bound)
+            return bound;
     }
     return rows[a_size % 3][b_size];
 }
@@ -125,7 +133,11 @@ void text_suggest(struct suggestion *suggestion, const char *name)
 
     if (longer > LONGEST_WORD || longer - MIN(word_size, name_size) >= allowed)
         return;
-    size_t distance = edit_distance(suggestion->word, word_size, name, name_size);
+    size_t same = 0;
+    while (same < MIN(word_size, name_size) && suggestion->word[same] == name[same])
+        same++;
+    size_t distance = edit_distance(suggestion->word + same, word_size - same, name + same,
+                                    name_size - same, allowed);
     if (distance < allowed) {
         suggestion->best = name;
         suggestion->distance = distance;
