@@ -261,8 +261,8 @@ enum fault tree_lookup(const struct tree *tree, const char *name, struct node **
     }
 
     struct suggestion hint = { .word = name };
-    const struct node *other = tree->root;
-    for (int i = 0; i < HINT_NODES && (other = tree_next(tree->root, other)); i++) {
+    const struct node *other = member_from(tree->root, 0);
+    for (int i = 0; other && i < HINT_NODES; i++, other = tree_next(tree->root, other)) {
         const char *leaf = strrchr(other->name, '/');
 
         if (leaf && strcmp(leaf + 1, name) == 0) {

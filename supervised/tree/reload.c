@@ -126,17 +126,18 @@ static void remove_victims(struct node *group)
 {
     struct node *member;
 
-    FOR_EACH_MARKED(member, group, VICTIM, 0) {
-        if (member->fate != FATE_REMOVE)
-            continue;
-        if (!holds_abandoned(member)) {
+    FOR_EACH_MEMBER(member, group) {
+        if (member->fate != FATE_REMOVE) {
+            if (member->group)
+                remove_victims(member);
+        } else if (!holds_abandoned(member)) {
             node_free(member);
-            continue;
+        } else {
+            member->fate = FATE_KEEP;
+            mark(member, LEAVING);
+            unmark(member, VICTIM | GATE);
+            plan_cancel(member);
         }
-        member->fate = FATE_KEEP;
-        mark(member, LEAVING);
-        unmark(member, VICTIM | GATE);
-        plan_cancel(member);
     }
 }
 
@@ -161,7 +162,6 @@ static void apply(struct node *group, struct spec *spec)
     uint32_t count = diff_wanted_count(group, spec);
     struct wanted wanted;
 
-    remove_victims(group);
     group->group->instances = spec->instance ? count : 0;
     update(group, spec);
     for (uint32_t i = 0; i < count; i++) {
@@ -219,6 +219,7 @@ bool reload_step(struct tree *tree)
     tree->next = NULL;
     tree->again = tree->name_taken = false;
     tree->recheck = true;
+    remove_victims(tree->root); /* all of them first, to make room under the limit on nodes */
     apply(tree->root, tree->file);
     unmark(tree->top, DEFERRED);
     if (old)

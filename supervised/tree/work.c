@@ -64,7 +64,11 @@ static bool start_members(struct node *group)
             break;
         if (plan_holder(member) && group->spec->order == ORDER_SEQUENTIAL)
             break;
-        if (plan_holder(member) || (has(member, DEFERRED) && has(group, DEFERRED)))
+        bool deferred = has(member, DEFERRED) && has(group, DEFERRED);
+        /* With no gate before the group, its turn comes in this pass: nobody may overtake. */
+        if (deferred && !plan_gate_before(group))
+            break;
+        if (deferred || plan_holder(member))
             continue;
         if (!work_has_time(group->tree))
             return false;
