@@ -243,15 +243,35 @@ static void keep_fixed_keys(const struct daemon *daemon, struct config *next, st
     next->cgroup = now->cgroup;
 }
 
+static void on_unattended_answer(struct tree_request *request, enum fault fault,
+                                 const char *message, struct node *node)
+{
+    (void)node;
+    request->answer = NULL;
+    if (fault && fault != FAULT_CLOSED)
+        log_message("the reload is incomplete: %s", message);
+}
+
+/* The request of a reload that nobody waits for, so that its failure is at least logged. */
+static struct tree_request *unattended_request(struct daemon *daemon)
+{
+    if (daemon->unattended.answer)
+        tree_cancel(&daemon->unattended);
+    daemon->unattended.answer = on_unattended_answer;
+    return &daemon->unattended;
+}
+
 static enum fault adopt(struct daemon *daemon, struct config *next, struct reload_call *call,
                         struct buf *report)
 {
     if (runner_reserve(daemon->runner, next->root, report) < 0)
         return FAULT_INVALID_SPEC;
 
-    enum fault fault =
-        tree_reload(daemon->tree, next->root, on_change, call, call->request, report);
+    struct tree_request *request = call->request ? call->request : unattended_request(daemon);
+    enum fault fault = tree_reload(daemon->tree, next->root, on_change, call, request, report);
     if (fault) {
+        if (!call->request)
+            request->answer = NULL;
         runner_release(daemon->runner, next->root);
         return fault;
     }

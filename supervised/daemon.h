@@ -40,9 +40,10 @@ struct daemon {
     struct registry *registry;
     struct history *history;
     struct control *control;
-    enum power_action action; /* what `shutdown` asked for */
-    bool closing;             /* a shutdown has been asked for */
-    bool may_spawn;           /* nothing is left of an earlier daemon's children */
+    enum power_action action;       /* what `shutdown` asked for */
+    bool closing;                   /* a shutdown has been asked for */
+    bool may_spawn;                 /* nothing is left of an earlier daemon's children */
+    struct tree_request unattended; /* a reload by signal; open while it has an `answer` */
     ev_prepare work;
     ev_idle busy;
 };
@@ -59,8 +60,9 @@ void daemon_close(struct daemon *daemon);
 /* Stops the tree in order; with `now`, kills what is left of it. `finished` follows. */
 void daemon_shutdown(struct daemon *daemon, bool now);
 
-/* Reads the file again, reports each difference and, unless `dry_run`, applies it: `request` (or
- * NULL) is then answered as by tree_reload(). Errors and warnings are added to `report`. */
+/* Reads the file again, reports each difference and, unless `dry_run`, applies it: `request` is
+ * then answered as by tree_reload(); without one, a failure is logged. Errors and warnings are
+ * added to `report`. */
 struct reload_call {
     bool dry_run;
     tree_change_fn *change; /* or NULL */
