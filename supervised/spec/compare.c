@@ -149,22 +149,35 @@ static const void *home_of(const struct spec *spec, const struct key *key)
     }
 }
 
-/* The console and a file look alike to the process: each is a pipe of its own. */
-static bool same_descriptor(const struct destination *a, const struct destination *b)
+/* What comes through a pipe of its own can be sent anywhere. Any other descriptor is for life. */
+static enum spec_change redirection(const struct spec *child, const struct destination *old)
 {
-    return (a->kind == DESTINATION_FILE ? DESTINATION_CONSOLE : a->kind) ==
-           (b->kind == DESTINATION_FILE ? DESTINATION_CONSOLE : b->kind);
+    bool piped = old->kind == DESTINATION_CONSOLE || old->kind == DESTINATION_FILE;
+
+    return piped || child->foreground ? SPEC_UPDATED : SPEC_RESTART;
 }
 
-static bool needs_restart(const struct key *key, const struct spec *old, const struct spec *new)
+/* Whether the process has to be started in a certain way for this gate, which may be NULL. */
+static bool shapes_the_run(const struct check *gate)
 {
+    return gate &&
+           (gate->kind == CHECK_NOTIFY || gate->kind == CHECK_FD || gate->kind == CHECK_EXIT);
+}
+
+/* What it takes to change a key that differs. */
+static enum spec_change cost(const struct key *key, const struct spec *old, const struct spec *new)
+{
+    if (new->kind == KIND_GROUP)
+        return SPEC_UPDATED;
     switch (key_id(key)) {
     case KEY_STDOUT:
-        return !same_descriptor(&old->settings->out, &new->settings->out);
+        return redirection(old, &old->settings->out);
     case KEY_STDERR:
-        return !same_descriptor(&old->settings->err, &new->settings->err);
+        return redirection(old, &old->settings->err);
+    case KEY_READY:
+        return shapes_the_run(new->ready) ? SPEC_RESTART : SPEC_NEW_GATE;
     default:
-        return key->restarts;
+        return key->restarts ? SPEC_RESTART : SPEC_UPDATED;
     }
 }
 
@@ -184,12 +197,12 @@ enum spec_change spec_compare(const struct spec *old, const struct spec *new, co
         if (key_id(row) == KEY_COMMAND && new->command &&new->command->form == COMMAND_SHELL)
             continue;
 
-        bool restart = new->kind == KIND_CHILD &&needs_restart(row, old, new);
-        if (key && (restart || change == SPEC_SAME))
+        enum spec_change needed = cost(row, old, new);
+        if (needed <= change)
+            continue;
+        change = needed;
+        if (key)
             *key = row->name;
-        if (restart)
-            return SPEC_RESTART;
-        change = SPEC_UPDATED;
     }
     return change;
 }

@@ -194,7 +194,8 @@ void spec_unref(struct spec *spec);
 /* Whether an exit code is one of the child's `success-codes`. */
 bool spec_succeeds(const struct spec *child, int code);
 
-enum spec_change { SPEC_SAME, SPEC_UPDATED, SPEC_RESTART };
+/* From least to most. A new gate restarts only a child that is not yet past the old one. */
+enum spec_change { SPEC_SAME, SPEC_UPDATED, SPEC_NEW_GATE, SPEC_RESTART };
 
 /* What it takes to turn a node from `old` into `new`, which are of one kind. A group's members do
  * not count. Unless they are the same, `key` names the first key that demands that much. */

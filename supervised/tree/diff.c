@@ -37,8 +37,8 @@ bool diff_matches(const struct wanted *wanted)
            (!node->group || !node->spec->instance == !wanted->spec->instance);
 }
 
-static void report(const struct diff *diff, enum tree_change change, const char *name,
-                   const char *key)
+static void tell(const struct diff *diff, enum tree_change change, const char *name,
+                 const char *key)
 {
     if (diff->report)
         diff->report(diff->context, change, name, key);
@@ -49,7 +49,7 @@ static void report_added(const struct diff *diff, const char *name, const struct
     uint32_t count = diff->report && spec->kind == KIND_GROUP ? diff_wanted_count(NULL, spec) : 0;
     struct wanted wanted;
 
-    report(diff, CHANGE_ADDED, name, NULL);
+    tell(diff, CHANGE_ADDED, name, NULL);
     for (uint32_t i = 0; i < count; i++) {
         diff_wanted(NULL, spec, i, &wanted);
         report_added(diff, wanted.name, wanted.spec);
@@ -60,7 +60,7 @@ static void diff_removed(const struct diff *diff, struct node *node)
 {
     if (!has(node, LEAVING))
         for (const struct node *gone = node; gone; gone = tree_next(node, gone))
-            report(diff, CHANGE_REMOVED, gone->name, NULL);
+            tell(diff, CHANGE_REMOVED, gone->name, NULL);
     if (diff->condemn)
         diff->condemn(node, FATE_REMOVE);
 }
@@ -74,8 +74,10 @@ static void diff_child(const struct diff *diff, struct node *child, const struct
 
     if (change == SPEC_SAME)
         return;
+    if (change == SPEC_NEW_GATE && child->phase != PHASE_RUNNING)
+        change = SPEC_RESTART;
     bool restarts = change == SPEC_RESTART && !is_dormant(child);
-    report(diff, restarts ? CHANGE_RESTARTED : CHANGE_UPDATED, child->name, key);
+    tell(diff, restarts ? CHANGE_RESTARTED : CHANGE_UPDATED, child->name, key);
     if (change == SPEC_RESTART && diff->condemn)
         diff->condemn(child, FATE_RESTART);
 }
@@ -94,7 +96,7 @@ static void diff_group(const struct diff *diff, struct node *group, const struct
         member = wanted.node;
         if (member)
             member->rank = 1;
-        if (!diff_matches(&wanted)) {
+        if (!member || !diff_matches(&wanted)) {
             if (member)
                 diff_removed(diff, member);
             report_added(diff, wanted.name, wanted.spec);
@@ -114,11 +116,11 @@ static void diff_group(const struct diff *diff, struct node *group, const struct
     }
 
     if (spec_compare(group->spec, spec, &key) != SPEC_SAME)
-        report(diff, CHANGE_UPDATED, group->name, key);
+        tell(diff, CHANGE_UPDATED, group->name, key);
     else if (spec->instance && spec->instances != group->spec->instances)
-        report(diff, CHANGE_UPDATED, group->name, "instances");
+        tell(diff, CHANGE_UPDATED, group->name, "instances");
     else if (reordered)
-        report(diff, CHANGE_UPDATED, group->name, "order");
+        tell(diff, CHANGE_UPDATED, group->name, "order");
 }
 
 void diff_tree(const struct diff *diff, struct tree *tree, const struct spec *root)
@@ -126,7 +128,7 @@ void diff_tree(const struct diff *diff, struct tree *tree, const struct spec *ro
     diff_group(diff, tree->root, root);
 }
 
-void tree_diff(struct tree *tree, const struct spec *root, tree_change_fn *change, void *context)
+void tree_diff(struct tree *tree, const struct spec *root, tree_change_fn *report, void *context)
 {
-    diff_tree(&(struct diff){ .report = change, .context = context }, tree, root);
+    diff_tree(&(struct diff){ .report = report, .context = context }, tree, root);
 }

@@ -72,6 +72,33 @@ def test_log_destination_changes_in_place(daemon):
     assert pids(daemon) == before
 
 
+def test_stream_that_the_daemon_reads_can_be_merged_or_silenced_in_place(daemon):
+    child = "[child a]\nshell = while :; do echo tick >&2; echo >>@DIR@/beats; sleep 0.01; done\n"
+    before = pids(daemon.start(child + "stderr = err.log\n"))
+    daemon.wait_text("err.log", "tick\n")
+    assert reload(daemon, child) == {"updated": ["a"]}
+    daemon.wait_text("stdout", "a | tick\n")
+    assert reload(daemon, child + "stdout = null\n") == {"updated": ["a"]}
+
+    def beat():
+        daemon.wait_text("beats", daemon.text("beats") + "\n" * 10)
+        return daemon.text("stdout")
+
+    until(lambda: beat() == beat(), "silence")
+    assert pids(daemon) == before
+
+
+def test_new_probe_leaves_a_ready_child_alone_and_gates_its_next_run(daemon):
+    before = pids(daemon.start(A + "ready = command true\n" + B))
+    gate = "ready = command test -e @DIR@/open\n"
+    assert reload(daemon, A + gate + B + gate) == {"updated": ["a", "b"]}
+    assert pids(daemon) == before
+    restart = daemon.rpc.send("restart", name="b")
+    daemon.reach("b", "starting")
+    (daemon.dir / "open").touch()
+    daemon.rpc.answer(restart)
+
+
 def test_health_check_applies_in_place(daemon):
     before = pids(daemon.start(A))
     sick = "health = command false\nhealth-interval = 10ms\nhealth-failures = 1\n"
@@ -114,6 +141,13 @@ def test_bad_version_stops_the_roll_and_leaves_the_rest_serving(daemon):
     assert reload(daemon, f"[child w]\n{SLEEP}instances = 3\n") == {"restarted": ["w/0"]}
     after = pids(daemon)
     assert [name for name in after if after[name] != before[name]] == ["w/0"]
+
+
+def test_roll_that_fails_after_a_sighup_is_logged(daemon):
+    pids(daemon.start(f"[child w]\n{SLEEP}instances = 2\n"))
+    daemon.configure("[child w]\ncommand = /no/such/program\ninstances = 2\n")
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.wait_text("stderr", "the reload is incomplete: w/0 could not be started")
 
 
 def test_key_that_needs_a_new_daemon_is_said_to(daemon):

@@ -10,7 +10,7 @@ static struct sim *current;
 static bool tracing;
 
 #define FOR_EACH_NODE(each, top)                                                                   \
-    for (const struct node *each = (top); each; (each) = tree_next(top, each))
+    for (const struct node *(each) = (top); (each); (each) = tree_next(top, each))
 
 static bool without(unsigned features)
 {
@@ -66,7 +66,7 @@ static bool differs(const struct spec *root, const struct fake_node *child)
     const char *key;
 
     return !spec || spec->kind != KIND_CHILD ||
-           spec_compare(child->launched, spec, &key) == SPEC_RESTART;
+           spec_compare(child->launched, spec, &key) >= SPEC_NEW_GATE;
 }
 
 static void check_start_order(const struct node *node)

@@ -48,6 +48,8 @@ static void write_child(const struct sim *sim, const struct sim_slot *slot, stru
     uint64_t random = slot->keys;
 
     buf_printf(out, "command = program %u\n%s", slot->version, gates[gate]);
+    if (sim->features & WITH_GATES && !*gates[gate])
+        buf_puts(out, PICK(&random, "", "", "", "ready = command a\n", "ready = command b\n"));
     write_member_keys(sim, &random, strstr(gates[gate], "exit"), out);
     buf_printf(out, "shutdown = %s\n", PICK(&random, "2s", "30s", "never"));
     buf_printf(out, "kill = %s\n", PICK(&random, "yes", "yes", "no"));

@@ -103,6 +103,32 @@ START_TEST(mended_gate_lets_its_dependents_start)
 }
 END_TEST
 
+START_TEST(gate_that_is_mended_away_still_starts_first)
+{
+    given("[group g] {g/a} ready = notify {g/b}");
+    reload("[group g] {g/a} {g/b}");
+    expect("restarted g/a (ready), stop g/a, start g/a, start g/b");
+}
+END_TEST
+
+START_TEST(new_probe_restarts_only_a_child_that_is_not_ready)
+{
+    given("order = parallel {up} ready = notify {waiting} ready = notify");
+    ready("up");
+    reload("order = parallel {up} ready = command true {waiting} ready = command true");
+    expect("updated up (ready), restarted waiting (ready), stop waiting, start waiting");
+}
+END_TEST
+
+START_TEST(nodes_may_move_between_groups_in_a_tree_near_its_limit)
+{
+    given("{a} instances = 0 {b} instances = 0\n autostart = no");
+    expect_answer(scale("b", MAX_NODES - 2), FAULT_NONE);
+    expect_answer(reload("{a} instances = 1 {b} instances = 1\n autostart = no"), FAULT_NONE);
+    expect_state("a/0", "running");
+}
+END_TEST
+
 START_TEST(autostart_turned_on_starts_and_turned_off_stops_nothing)
 {
     given("{a} autostart = no {b}");
@@ -235,6 +261,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, dynamic_children_and_operators_stops_survive);
     tcase_add_test(tests, mended_child_starts_without_waiting_for_its_backoff);
     tcase_add_test(tests, mended_gate_lets_its_dependents_start);
+    tcase_add_test(tests, gate_that_is_mended_away_still_starts_first);
+    tcase_add_test(tests, new_probe_restarts_only_a_child_that_is_not_ready);
+    tcase_add_test(tests, nodes_may_move_between_groups_in_a_tree_near_its_limit);
     tcase_add_test(tests, autostart_turned_on_starts_and_turned_off_stops_nothing);
     tcase_add_test(tests, changed_nodes_in_other_groups_wait_for_a_changed_gate);
     tcase_add_test(tests, later_reload_replaces_one_in_progress);
