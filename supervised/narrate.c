@@ -6,8 +6,13 @@ static void add_exit(const struct node *node, const struct tree_event *event, st
 {
     const struct spec *spec = node_spec(node);
 
-    if (spec->kind == KIND_GROUP || event->outcome.reason == REASON_CANCELLED)
+    if (event->gave_up || event->outcome.reason == REASON_CANCELLED)
         return;
+    if (spec->kind == KIND_GROUP) {
+        if (event->detail)
+            buf_printf(text, "has ended: %s", event->detail);
+        return;
+    }
     /* The daemon's own COMMAND speaks for itself, by its output and its exit code. */
     if (!spec->foreground || event->detail)
         tree_add_ending(text, event->outcome, event->detail);

@@ -129,7 +129,9 @@ static void emit(void *context, struct node *node, const struct tree_event *even
 
     mirror_event(daemon->registry, unit_of(node)->target, epoch, time, event);
     history_append(daemon->history, node_name(node), node_spec(node)->kind, epoch, time, event);
-    narrate_event(node, event);
+    /* The daemon's own COMMAND ends the root with no comment from us. */
+    if (node_parent(node) || event->type != TREE_EXITED || !daemon->options.source.command)
+        narrate_event(node, event);
     if (event->type == TREE_READY && !node_parent(node))
         daemon->hooks.running(daemon->hooks.context);
 }

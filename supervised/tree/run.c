@@ -130,8 +130,10 @@ static void end(struct node *node, struct outcome outcome)
     set_phase(node, PHASE_DOWN);
     node->pid = 0;
     node->last = outcome;
-    emit(node,
-         (struct tree_event){ .type = TREE_EXITED, .outcome = outcome, .detail = node->detail });
+    emit(node, (struct tree_event){ .type = TREE_EXITED,
+                                    .gave_up = node->group && node->group->gave_up,
+                                    .outcome = outcome,
+                                    .detail = node->detail });
     if (abandoned) /* its group has moved on long ago */
         mark_upward(node, DIRTY);
     else

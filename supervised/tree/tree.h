@@ -55,6 +55,7 @@ enum SMALL tree_event_type {
 struct tree_event {
     enum tree_event_type type;
     bool gated;             /* READY: by a gate of its own or below it */
+    bool gave_up;           /* EXITED: a group, after its GAVE_UP */
     struct outcome outcome; /* EXITED; for STOPPING, the reason alone */
     uint32_t attempt;       /* STARTED, RESTARTED */
     uint32_t restarts;      /* GAVE_UP */

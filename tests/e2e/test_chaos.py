@@ -166,7 +166,8 @@ class Chaos:
             ("signal", {"name": name, "signal": pick(["HUP", "CONT"])}),
             ("start-child", {"name": guest, "spec": {"command": [VICTIM, "wrapper"]}}),
             ("stop-child", {"name": guest}),
-            ("publish", {"name": name, "event": pick(["failed", "completed", "running"])}),
+            # The end of the root would be the end of the daemon.
+            ("publish", {"name": pick(NAMES[1:]), "event": pick(["failed", "completed", "running"])}),
             ("publish", {"name": job, "event": pick(["started", "completed"])}),
             ("remove-target", {"name": job}),
             ("await", {"name": pick([name, job]), "timeout_ms": 50}),
@@ -217,8 +218,7 @@ class Chaos:
         try:
             return until(lambda: self.gather() or probe(), what)
         except AssertionError:
-            print(descriptors_of(self.pid), self.daemon.ctl("status").stdout,
-                  self.daemon.text("stderr")[-2000:])
+            print(descriptors_of(self.pid), self.daemon.ctl("status").stdout)
             raise
 
     def storm(self, kills):
@@ -301,6 +301,8 @@ def chaos(daemon, request):
         daemon.rpc = daemon.connect()
         chaos = Chaos(daemon, inbox)
         yield chaos
+        if daemon.process.poll() != 0:
+            print("exit status:", daemon.process.poll(), daemon.text("stderr")[-2000:])
         daemon.process.kill()
         for handle in chaos.victims:
             os.close(handle)

@@ -59,6 +59,14 @@ def test_tight_crash_loop_backs_off_and_still_trips_its_budget(daemon):
 def test_essential_program_gives_the_daemon_its_exit_code(daemon):
     daemon.launch(children("a") + "[group g]\n[child g/job]\nshell = exit 7\nessential = yes\n")
     assert daemon.wait() == 7
+    assert "the root has ended: its essential member g exited with code 7" in daemon.text("stderr")
+
+
+def test_root_that_a_monitor_fails_says_why_the_daemon_exits(daemon):
+    daemon.start(children("a")).reach("/")
+    daemon.call("publish", name="/", event="failed")
+    assert daemon.wait() == 70
+    assert "the root has ended: a client published `failed`" in daemon.text("stderr")
 
 
 def test_shutdown_goes_in_reverse_and_does_not_wait_out_the_grace_period(daemon):
