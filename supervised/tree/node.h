@@ -90,6 +90,9 @@ struct tree {
     bool shifted;      /* nodes or runs have come or gone since `next` was surveyed */
     bool name_taken;   /* an abandoned child keeps a node of `file` from being made */
 
+    struct node *decider;  /* was about to end the root by itself when a shutdown began */
+    struct outcome ending; /* once `over` */
+
     nsec_t until;
     bool interrupted; /* a pass ran out of time */
     bool closing;

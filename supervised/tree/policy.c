@@ -14,6 +14,17 @@ bool policy_restarts(enum restart restart, enum reason reason)
     return restart == RESTART_PERMANENT || (restart == RESTART_TRANSIENT && reason != REASON_DONE);
 }
 
+bool policy_ends_root(const struct node *node)
+{
+    if (node->phase != PHASE_STOPPING || node->verdict == REASON_CANCELLED)
+        return false;
+    for (const struct node *at = node; at != node->tree->root; at = at->parent)
+        if (!at->spec->essential || policy_restarts(at->spec->restart, node->verdict) ||
+            has(at, DOOMED | PLANNED | VICTIM) || is_dormant(at))
+            return false;
+    return true;
+}
+
 static bool spend_budget(struct node *group)
 {
     const struct spec *spec = group->spec;

@@ -101,13 +101,16 @@ static void hand_back(struct node *node, struct outcome outcome)
     request_node_down(node);
     reload_node_down(node);
 
+    if (node == tree->decider || (!expected && own_doing && node == tree->root)) {
+        tree->decider = NULL;
+        tree->over = true;
+        tree->ending = outcome;
+    }
     if (has(node, LEAVING))
         mark_upward(node, DIRTY);
     else if (!expected && has(node, VICTIM))
         plan_start(node);
-    else if (!expected && own_doing && node == tree->root)
-        tree->over = true;
-    else if (!expected && own_doing)
+    else if (!expected && own_doing && node != tree->root)
         policy_apply(node, outcome);
     if (!has(node, PLANNED) || has(node, GATE) || node->phase == PHASE_ABANDONED)
         tree->recheck = true;

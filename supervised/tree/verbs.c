@@ -1,5 +1,6 @@
 /* What operators ask for. No verb touches a sibling or costs budget. */
 #include "tree/plan.h"
+#include "tree/policy.h"
 #include "tree/reload.h"
 #include "tree/request.h"
 #include "tree/roll.h"
@@ -263,7 +264,9 @@ void tree_shutdown(struct tree *tree, bool now)
     if (!tree->closing) {
         tree->closing = true;
         tree->told = false;
-        tree->over |= root->phase == PHASE_STOPPING && root->verdict != REASON_CANCELLED;
+        for (struct node *node = root; node && !tree->decider; node = tree_next(root, node))
+            if (policy_ends_root(node))
+                tree->decider = node;
         reload_drop(tree);
         hold(root);
     }

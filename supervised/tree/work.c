@@ -136,7 +136,7 @@ static void tell_if_finished(struct tree *tree)
 
     if ((tree->closing || tree->over) && !tree->told && tree->root->phase == PHASE_DOWN) {
         tree->told = true;
-        tree->ops->finished(tree->context, tree->over ? tree->root->last : cancelled);
+        tree->ops->finished(tree->context, tree->over ? tree->ending : cancelled);
     }
 }
 

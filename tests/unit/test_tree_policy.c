@@ -324,6 +324,18 @@ START_TEST(shutdown_keeps_the_code_of_an_essential_member_that_has_ended)
 }
 END_TEST
 
+START_TEST(shutdown_keeps_the_code_while_an_essential_group_is_still_stopping)
+{
+    given("[group g] {g/slow} {g/job} essential = yes {last}");
+    stubborn("g/slow");
+    exits("g/job", 7);
+    tree_shutdown(scene.tree, false);
+    exits("g/slow", 0);
+    ck_assert_int_eq(scene.finishes, 1);
+    ck_assert_int_eq(scene.outcome.code, 7);
+}
+END_TEST
+
 START_TEST(root_that_gave_up_can_be_booted_again)
 {
     given("max-restarts = 0 {a}");
@@ -367,5 +379,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, essential_member_comes_back_with_its_set);
     tcase_add_test(tests, condemned_child_is_stopped_and_handled_by_policy);
     tcase_add_test(tests, shutdown_keeps_the_code_of_an_essential_member_that_has_ended);
+    tcase_add_test(tests, shutdown_keeps_the_code_while_an_essential_group_is_still_stopping);
     tcase_add_test(tests, root_that_gave_up_can_be_booted_again);
 }
