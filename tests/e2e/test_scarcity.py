@@ -132,6 +132,18 @@ def test_any_one_allocation_may_fail_and_the_tree_recovers(new_daemon, own_alloc
     assert number > 500
 
 
+def test_client_with_a_stream_is_never_left_waiting_for_a_lost_request(daemon, own_allocator):
+    daemon.start(KEPT, env=preloading("libfailonce")).reach("kept")
+    for number in range(1, 120):
+        survivor = Survivor(daemon)
+        survivor.attempt("events")
+        for name in (f"fail-allocation {number}", "a", "b", "fail-allocation 0", "c"):
+            survivor.attempt("query", name=name)
+        assert all("memory" in error for error in survivor.errors)
+        survivor.client.close()
+    assert "no allocation failed" in daemon.text("stderr")
+
+
 def test_with_memory_used_up_the_daemon_supervises_and_recovers(daemon, own_allocator):
     kept = daemon.start(KEPT + CRASHER).reach("kept")["pid"]
     victim = daemon.reach("a")["pid"]
