@@ -1,5 +1,5 @@
 /* What may stand for the last word of a command line. The scripts in completions/ only ask this. */
-#include "common/brief.h"
+
 #include "supervisectl/commands.h"
 #include "supervisectl/session.h"
 #include "supervisectl/view.h"
@@ -61,7 +61,7 @@ static void on_nodes(struct peer *peer, const struct answer *answer)
         const json_t *row = json_array_get(nodes, i);
 
         offer(&peer->session->out, peer->session->script->context, view_row_name(row),
-              view_state(json_array_get(row, BRIEF_NOTES)));
+              view_state(view_notes(row)));
     }
 }
 

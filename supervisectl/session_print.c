@@ -64,13 +64,14 @@ bool peer_report(struct peer *peer, const struct answer *answer)
 void peer_print_row(struct peer *peer, const json_t *row)
 {
     struct buf *out = peer_line(peer);
+    const char *detail = view_string(view_notes(row), "detail");
 
-    view_text(out, view_string(row, "name"), PLAIN);
+    view_text(out, view_row_name(row), PLAIN);
     buf_puts(out, " is ");
-    view_text(out, view_string(row, "state"), PLAIN);
-    if (view_integer(row, "pid"))
-        buf_printf(out, ", pid %lld", view_integer(row, "pid"));
-    buf_puts(out, *view_string(row, "detail") ? ": " : "");
-    view_text(out, view_string(row, "detail"), PLAIN);
+    view_text(out, view_state(view_notes(row)), PLAIN);
+    if (view_row_pid(row))
+        buf_printf(out, ", pid %lld", view_row_pid(row));
+    buf_puts(out, *detail ? ": " : "");
+    view_text(out, detail, PLAIN);
     buf_putc(out, '\n');
 }

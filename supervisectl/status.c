@@ -45,13 +45,13 @@ static void on_status(struct peer *peer, const struct answer *answer)
         session->alarm = clock_monotonic() + GRACE;
 }
 
-static void begin_status(struct peer *peer)
+static void ask_for_status(struct peer *peer)
 {
     const struct request *request = peer->session->request;
     const json_t *name = json_object_get(request->params, "name");
 
     peer_call(peer, "status", json_pack("{sO* sb}", "name", name, "brief", !request->options.json),
-              on_status);
+              peer->session->script->on_answer);
 }
 
 static struct table *table_of(const struct session *session)
@@ -90,8 +90,8 @@ static void finish_status(struct session *session)
 
 int status_run(const struct request *request)
 {
-    static const struct script script = { sizeof(struct status), begin_status, .alarm = show_status,
-                                          .finish = finish_status };
+    static const struct script script = { sizeof(struct status), ask_for_status, on_status,
+                                          .alarm = show_status, .finish = finish_status };
 
     region_use();
     return session_run(request, &script);
@@ -101,7 +101,7 @@ int status_run(const struct request *request)
 static bool is_healthy(const json_t *row, bool asked_about)
 {
     if (!view_is(row, "state", "stopped"))
-        return view_is(row, "state", "running");
+        return strcmp(view_state(row), "running") == 0;
     return !asked_about || view_is(json_object_get(row, "last_exit"), "reason", "done");
 }
 
@@ -117,7 +117,7 @@ static void on_health(struct peer *peer, const struct answer *answer)
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         json_t *row = json_array_get(nodes, i);
 
-        if (is_healthy(row, i == 0))
+        if (is_healthy(view_notes(row), i == 0))
             continue;
         healthy = false;
         if (json)
@@ -136,15 +136,11 @@ static void on_health(struct peer *peer, const struct answer *answer)
     peer_fail(peer, healthy ? EXIT_OK : EXIT_ANSWER_IS_NO);
 }
 
-static void begin_health(struct peer *peer)
-{
-    peer_call(peer, "status", json_incref(peer->session->request->params), on_health);
-}
-
 int health_run(const struct request *request)
 {
     region_use();
-    return session_run(request, &(struct script){ .begin = begin_health });
+    return session_run(request,
+                       &(struct script){ .begin = ask_for_status, .on_answer = on_health });
 }
 
 static void begin_metrics(struct peer *peer)

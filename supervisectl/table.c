@@ -45,9 +45,9 @@ static void add_heading(struct table *table, bool hosts)
 static void add_row(struct table *table, const char *host, const json_t *row, struct branch branch)
 {
     struct buf *text = &table->text;
-    const json_t *notes = json_array_get(row, BRIEF_NOTES);
+    const json_t *notes = view_notes(row);
 
-    json_int_t pid = json_integer_value(json_array_get(row, BRIEF_PID));
+    json_int_t pid = view_row_pid(row);
     json_int_t attempts = view_integer(notes, "attempts");
     enum colour colour = view_state_colour(notes);
     size_t at = text->len;

@@ -138,6 +138,16 @@ const char *view_row_name(const json_t *row)
     return json_string_value(json_array_get(row, BRIEF_NAME)) ?: view_string(row, "name");
 }
 
+json_int_t view_row_pid(const json_t *row)
+{
+    return json_integer_value(json_array_get(row, BRIEF_PID)) ?: view_integer(row, "pid");
+}
+
+const json_t *view_notes(const json_t *row)
+{
+    return json_is_array(row) ? json_array_get(row, BRIEF_NOTES) : row;
+}
+
 const char *view_state(const json_t *row)
 {
     return json_string_value(json_object_get(row, "state")) ?: "running";

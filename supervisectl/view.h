@@ -40,10 +40,15 @@ void view_time(struct buf *out, const json_t *record, bool colour);
 /* Adds how a run ended, from a record with `reason`: failed (signal KILL). */
 void view_outcome(struct buf *out, const json_t *exit);
 
-/* The name in a status row, whole or brief. Not made safe. */
+/* From a status row, whole or brief. The name is not made safe. */
 const char *view_row_name(const json_t *row);
+json_int_t view_row_pid(const json_t *row);
 
-/* A status row's state. Here and below, a brief row's notes do for `row`. Not made safe. */
+/* Where the row's other fields are: a whole row itself, or a brief one's object, which may be NULL.
+ */
+const json_t *view_notes(const json_t *row);
+
+/* A status row's state. Here and below, its notes do for `row`. Not made safe. */
 const char *view_state(const json_t *row);
 
 /* The colour of that state. */
