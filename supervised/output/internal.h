@@ -19,6 +19,10 @@ TAILQ_HEAD(pipes, pipe);
 struct sink {
     struct output *output;
     UT_hash_handle by_path;
+    UT_hash_handle by_identity;
+    struct file_identity {
+        uint64_t device, inode;
+    } identity; /* as it is listed by; no inode if it is not */
     LIST_ENTRY(sink) of_all;
     STAILQ_ENTRY(sink) of_unsent;
     struct tasks unsent; /* not yet with the pool */
@@ -67,6 +71,7 @@ struct output {
 
     struct sink *inherited[CHANNELS]; /* one and the same if they lead to one place */
     struct sink *files;               /* by path */
+    struct sink *identities; /* the sinks that can be joined, by the file that each has open */
     LIST_HEAD(, sink) sinks;
     STAILQ_HEAD(, sink) unsent;
     size_t unsent_weight;
@@ -128,6 +133,15 @@ void sink_reopen(struct sink *sink);
 
 /* Says how much has been lost since the last write that worked, if anything. */
 void sink_report_loss(struct sink *sink);
+
+/* ---- twins.c ---- */
+
+/* Another sink that leads to the same file; or NULL, and then this one is noted. */
+struct sink *twins_find(struct sink *sink);
+
+/* Lists the sink by the file that it has open now, which a rotation changes. */
+void twins_note(struct sink *sink);
+void twins_forget(struct sink *sink);
 
 /* ---- pipe.c ---- */
 

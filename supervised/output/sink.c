@@ -127,6 +127,7 @@ static void close_if_unused(struct sink *sink)
         return;
     sink_report_loss(sink);
     HASH_DELETE(by_path, sink->output->files, sink);
+    twins_forget(sink);
     post(sink, sink->closing);
     sink->closing = NULL;
 }
@@ -204,22 +205,6 @@ void sink_leave(struct sink *sink, const struct settings *settings)
     close_if_unused(sink);
 }
 
-/* Another sink that leads to the same file, or NULL. */
-static struct sink *find_twin(const struct sink *sink)
-{
-    uint64_t inode = sink->file.inode;
-    struct sink *other;
-
-    LIST_FOREACH(other, &sink->output->sinks, of_all) {
-        bool lasts = other->closing || !other->file.path;
-
-        if (other != sink && lasts && inode && other->file.inode == inode &&
-            other->file.device == sink->file.device)
-            return other;
-    }
-    return NULL;
-}
-
 static const char *explain(struct buf *out, const struct sink *sink, const struct trouble *trouble)
 {
     buf_printf(out, "%s%s: %s", sink->file.path ? "log file " : "", sink->name, trouble->step);
@@ -277,7 +262,7 @@ int sink_join_path(struct output *output, const struct settings *settings, const
     sink_join(sink);
 
     int result = sink->state == SINK_UNOPENED ? open_sink(sink, why) : 0;
-    struct sink *twin = result == 0 && sink->writers == 1 ? find_twin(sink) : NULL;
+    struct sink *twin = result == 0 && sink->writers == 1 ? twins_find(sink) : NULL;
     if (twin && !add_wish(twin, settings))
         result = no_memory(why, path);
     if (result == 0)
@@ -412,6 +397,8 @@ static void on_done(struct task *task)
         sink_free(sink);
         return;
     }
+    if (sink->closing && sink->writers)
+        twins_note(sink);
     if (sink->queued <= room(sink) / 2)
         pipes_resume(sink);
     close_if_unused(sink);
@@ -430,7 +417,7 @@ bool sinks_init(struct output *output)
         file_adopt(&sink->file, STDOUT_FILENO + (int)channel);
         sink->state = SINK_OPEN;
 
-        struct sink *twin = find_twin(sink);
+        struct sink *twin = twins_find(sink);
         if (twin)
             sink_free(sink);
         output->inherited[channel] = twin ? twin : sink;
@@ -444,6 +431,7 @@ bool sinks_free(struct output *output)
 
     ev_timer_stop(output->loop, &output->linger);
     HASH_CLEAR(by_path, output->files);
+    HASH_CLEAR(by_identity, output->identities);
     for (struct sink *sink = LIST_FIRST(&output->sinks), *next; sink; sink = next) {
         next = LIST_NEXT(sink, of_all);
         if (stuck && sink->queued)
