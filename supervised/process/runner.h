@@ -23,6 +23,7 @@ struct runner {
     void *cleared_context;
     LIST_HEAD(, remains) lingering;
     ev_timer linger_poll;
+    nsec_t next_linger_check;
     LIST_HEAD(, helper) helpers;
     char *socket_entry; /* SUPERVISED_SOCKET=...; or NULL */
     struct rlimit original_nofile;

@@ -11,6 +11,8 @@
 /* The last leftover is nearly always ours to reap, and polling is for when it is not. */
 #define LINGER_POLL_SECONDS 0.1
 
+enum { LINGER_REST = 4 }; /* times as long as a check took */
+
 struct remains *stop_remains(struct proc *proc)
 {
     if (!proc->remains && (proc->remains = calloc(1, sizeof *proc->remains)))
@@ -110,8 +112,9 @@ static void end_lingering(struct remains *remains)
     end_run(remains->proc, &exit);
 }
 
-void stop_check_lingering(struct runner *runner)
+static void check_lingering(struct runner *runner)
 {
+    nsec_t began = clock_monotonic();
     LIST_HEAD(, remains) over = LIST_HEAD_INITIALIZER(over);
     struct remains *next;
 
@@ -123,10 +126,27 @@ void stop_check_lingering(struct runner *runner)
             LIST_INSERT_HEAD(&over, each, link);
         }
     }
+    nsec_t now = clock_monotonic();
+    runner->next_linger_check = now + LINGER_REST * (now - began);
     while (!LIST_EMPTY(&over))
         end_lingering(LIST_FIRST(&over)); // NOLINT(clang-analyzer-unix.Malloc)
     if (LIST_EMPTY(&runner->lingering))
         ev_timer_stop(runner->loop, &runner->linger_poll);
+}
+
+/* A reaped orphan does not tell whose it was, so all runs are asked: not too often, if many. */
+void stop_check_lingering(struct runner *runner)
+{
+    ev_timer *poll = &runner->linger_poll;
+    double rest = (double)(runner->next_linger_check - clock_monotonic()) / SEC;
+
+    if (rest <= 0) {
+        check_lingering(runner);
+    } else if (ev_is_active(poll) && ev_timer_remaining(runner->loop, poll) > rest) {
+        ev_timer_stop(runner->loop, poll);
+        ev_timer_set(poll, rest, LINGER_POLL_SECONDS);
+        ev_timer_start(runner->loop, poll);
+    }
 }
 
 static void on_linger_poll(struct ev_loop *loop, ev_timer *watcher, int events)
@@ -135,7 +155,8 @@ static void on_linger_poll(struct ev_loop *loop, ev_timer *watcher, int events)
     struct remains *each;
 
     (void)loop, (void)events;
-    stop_check_lingering(runner);
+    check_lingering(runner);
+
     /* Without cgroup.kill, a process can fork its way past one round of SIGKILL. */
     LIST_FOREACH(each, &runner->lingering, link)
         if (each->proc->killed && each->proc->has_cgroup && !each->emptied)
