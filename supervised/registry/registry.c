@@ -34,7 +34,7 @@ struct registry *registry_new(uint64_t seed)
 {
     struct registry *registry = calloc(1, sizeof *registry);
 
-    if (!registry || !table_init(&registry->table, seed)) {
+    if (!registry || !targets_init(&registry->table, seed)) {
         free(registry);
         return NULL;
     }
@@ -46,7 +46,7 @@ void registry_free(struct registry *registry)
 {
     if (!registry)
         return;
-    table_free(&registry->table);
+    targets_free(&registry->table);
     free(registry->retired.sets);
     free(registry);
 }
@@ -60,13 +60,13 @@ static struct target *target_new(struct registry *registry, const char *name, bo
         return NULL;
     *target = (struct target){ .name = copies_name ? target->own_name : name };
     memcpy(target->own_name, name, size);
-    table_add(&registry->table, target);
+    targets_add(&registry->table, target);
     return target;
 }
 
 struct target *target_get(struct registry *registry, const char *name)
 {
-    struct target *target = table_find(&registry->table, name);
+    struct target *target = targets_find(&registry->table, name);
 
     return target ? target : target_new(registry, name, true);
 }
@@ -80,7 +80,7 @@ void target_tidy(struct registry *registry, struct target *target)
         target->audience = NULL;
     }
     if (!target->audience && !target->owner && !target->current.seq) {
-        table_remove(&registry->table, target);
+        targets_remove(&registry->table, target);
         free(target);
     }
 }
@@ -93,14 +93,14 @@ static bool is_external(const struct target *target)
 struct target *registry_claim(struct registry *registry, const char *name, void *owner,
                               uint64_t *epoch)
 {
-    struct target *target = table_find(&registry->table, name);
+    struct target *target = targets_find(&registry->table, name);
 
     if (!target && !(target = target_new(registry, name, false)))
         return NULL;
     registry->external_count -= is_external(target);
     target->owner = owner;
 
-    uint64_t retired = retired_recall(&registry->retired, table_hash(&registry->table, name));
+    uint64_t retired = retired_recall(&registry->retired, targets_hash(&registry->table, name));
     *epoch = MAX(target->current.epoch, retired);
     return target;
 }
@@ -108,7 +108,7 @@ struct target *registry_claim(struct registry *registry, const char *name, void 
 void registry_release(struct registry *registry, struct target *target)
 {
     registry->external_count -= is_external(target);
-    retired_note(&registry->retired, table_hash(&registry->table, target->name),
+    retired_note(&registry->retired, targets_hash(&registry->table, target->name),
                  target->current.epoch);
     activity_leave(registry, target, ACTIVITY_REMOVED);
     audience_dismiss(target);
@@ -119,7 +119,7 @@ void registry_release(struct registry *registry, struct target *target)
 
 bool registry_remove(struct registry *registry, const char *name)
 {
-    struct target *target = table_find(&registry->table, name);
+    struct target *target = targets_find(&registry->table, name);
 
     if (target && target->owner)
         return false;
@@ -200,7 +200,7 @@ enum fault registry_publish(struct registry *registry, const char *name, enum li
                             uint64_t epoch, nsec_t time, struct published *published,
                             struct buf *why)
 {
-    struct target *target = table_find(&registry->table, name);
+    struct target *target = targets_find(&registry->table, name);
     enum publication result;
 
     if (epoch == NO_EPOCH)
@@ -229,7 +229,7 @@ enum fault registry_publish(struct registry *registry, const char *name, enum li
 
 struct record registry_query(const struct registry *registry, const char *name)
 {
-    const struct target *target = table_find(&registry->table, name);
+    const struct target *target = targets_find(&registry->table, name);
 
     return target ? target->current : (struct record){ 0 };
 }

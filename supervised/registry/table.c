@@ -4,14 +4,14 @@
 
 enum { FIRST_ROUND = 8 };
 
-bool table_init(struct table *table, uint64_t seed)
+bool targets_init(struct table *table, uint64_t seed)
 {
     *table = (struct table){ .seed = seed, .round = FIRST_ROUND };
     table->buckets = calloc(FIRST_ROUND, sizeof(struct target *));
     return table->buckets != NULL;
 }
 
-void table_free(struct table *table)
+void targets_free(struct table *table)
 {
     for (size_t i = 0; i < table->round + table->split; i++) {
         for (struct target *target = table->buckets[i], *next; target; target = next) {
@@ -22,7 +22,7 @@ void table_free(struct table *table)
     free(table->buckets);
 }
 
-uint64_t table_hash(const struct table *table, const char *name)
+uint64_t targets_hash(const struct table *table, const char *name)
 {
     uint64_t hash = table->seed;
 
@@ -35,13 +35,13 @@ uint64_t table_hash(const struct table *table, const char *name)
 
 static struct target **bucket_of(const struct table *table, const char *name)
 {
-    uint64_t hash = table_hash(table, name);
+    uint64_t hash = targets_hash(table, name);
     size_t index = hash & (table->round - 1);
 
     return &table->buckets[index < table->split ? hash & (2 * table->round - 1) : index];
 }
 
-struct target *table_find(const struct table *table, const char *name)
+struct target *targets_find(const struct table *table, const char *name)
 {
     struct target *target = *bucket_of(table, name);
 
@@ -83,14 +83,14 @@ static void split_one(struct table *table)
     }
 }
 
-void table_add(struct table *table, struct target *target)
+void targets_add(struct table *table, struct target *target)
 {
     link_target(table, target);
     if (++table->count > table->round + table->split)
         split_one(table);
 }
 
-void table_remove(struct table *table, struct target *target)
+void targets_remove(struct table *table, struct target *target)
 {
     struct target **link = bucket_of(table, target->name);
 

@@ -49,12 +49,12 @@ struct registry {
 };
 
 /* table.c */
-bool table_init(struct table *table, uint64_t seed);
-void table_free(struct table *table); /* and the targets in it */
-uint64_t table_hash(const struct table *table, const char *name);
-struct target *table_find(const struct table *table, const char *name);
-void table_add(struct table *table, struct target *target);
-void table_remove(struct table *table, struct target *target);
+bool targets_init(struct table *table, uint64_t seed);
+void targets_free(struct table *table); /* and the targets in it */
+uint64_t targets_hash(const struct table *table, const char *name);
+struct target *targets_find(const struct table *table, const char *name);
+void targets_add(struct table *table, struct target *target);
+void targets_remove(struct table *table, struct target *target);
 
 /* retired.c. The memory is bounded, so what is recalled may be higher than what was noted. */
 void retired_note(struct retired *retired, uint64_t hash, uint64_t epoch);
