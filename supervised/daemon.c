@@ -120,7 +120,7 @@ static int build(struct daemon *daemon, struct buf *why)
 static void take_apart(struct daemon *daemon)
 {
     if (daemon->control)
-        control_free(daemon->control);
+        control_hang_up(daemon->control);
     tree_free(daemon->tree);
     if (daemon->output)
         output_free(daemon->output);
@@ -130,6 +130,9 @@ static void take_apart(struct daemon *daemon)
         registry_free(daemon->registry);
     if (daemon->runner)
         runner_free(daemon->runner);
+    /* Last, so that the next daemon finds the ports, the mark and the cgroups free. */
+    if (daemon->control)
+        control_free(daemon->control);
     config_free(&daemon->config);
     *daemon = (struct daemon){ .loop = daemon->loop, .action = daemon->action };
 }

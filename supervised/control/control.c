@@ -256,12 +256,10 @@ void control_drain(struct control *control, void (*done)(void *context), void *c
     ev_timer_start(control->daemon->loop, &control->drain_bound);
 }
 
-void control_free(struct control *control)
+void control_hang_up(struct control *control)
 {
-    if (!control)
-        return;
-
     struct ev_loop *loop = control->daemon->loop;
+
     stop_accepting(control);
     control->drained = NULL;
     for_each_client(control, connection_close);
@@ -271,6 +269,10 @@ void control_free(struct control *control)
     hangups_close(control);
     while (control->spare_count)
         close(control->spares[--control->spare_count]);
+}
+
+void control_free(struct control *control)
+{
     socket_file_close(&control->socket);
     free(control);
 }

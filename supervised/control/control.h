@@ -21,5 +21,8 @@ void control_configure(struct control *control);
  * once) when clients have taken their answers, or after a short bound. */
 void control_drain(struct control *control, void (*done)(void *context), void *context);
 
-/* Drops all clients, removes the socket and releases its lock. */
+/* Drops all clients, and takes no more. */
+void control_hang_up(struct control *control);
+
+/* After that: removes the socket and releases its lock. */
 void control_free(struct control *control);

@@ -173,6 +173,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         }
     }
 
+    control_hang_up(daemon->control);
     control_free(daemon->control);
     tree_free(daemon->tree);
     history_free(daemon->history);
