@@ -64,7 +64,10 @@ static void fill_notes(struct row_writer *writer, const struct node *node,
     fields_record(row, "last_exit", status->last_exit.reason ? &writer->last_exit : NULL);
 
     buf_clear(&writer->detail);
-    node_detail(node, &writer->detail);
+    if (status->state == STATE_STARTING && !unit_of(node)->daemon->may_spawn)
+        buf_puts(&writer->detail, "waiting for what a killed daemon left running to stop");
+    else
+        node_detail(node, &writer->detail);
     fields_string(row, "detail", writer->detail.len ? buf_str(&writer->detail) : NULL);
 
     if (writer->form.usage)

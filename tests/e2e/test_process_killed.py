@@ -98,6 +98,7 @@ def test_a_daemon_that_exits_while_clearing_leaves_the_task_to_the_next(daemon, 
     assert daemon.start().stop() == 0
     daemon.start("[child a]\ncommand = sleep 600\n")
     assert alive(first) and "pid" not in daemon.row("a")
+    assert "killed daemon" in daemon.row("a")["detail"]
     os.kill(first, signal.SIGKILL)
     daemon.reach("a")
     assert daemon.stop() == 0 and not list(daemon.dir.glob("*.mark"))
