@@ -2,7 +2,7 @@
 import re
 
 import pytest
-from harness import ROOT, free_port, program
+from harness import ROOT, free_port
 
 README = (ROOT / "README.md").read_text()
 
@@ -23,12 +23,10 @@ def test_example_tree_runs_and_restarts_as_its_comments_say(daemon):
 
 
 def test_readme_tree_gives_the_status_that_the_readme_shows(daemon):
-    program("redis-server")
-    text = block("ini").replace("6380", str(free_port())).replace("800$SUPERVISED_INSTANCE", "0")
-    daemon.start(text, cwd=daemon.dir).reach("/")
+    daemon.start(block("ini").replace("8080", str(free_port())), cwd=daemon.dir).reach("/")
 
     def shape(status):
-        return [re.sub(r"[\d.]+[a-z]*", "N", line).split() for line in status.splitlines()]
+        return [re.sub(r"[\d.]+[a-z]*", "N", line).lstrip("├└─ ").split() for line in status.splitlines()]
 
     assert shape(daemon.ctl("status").stdout) == shape(block("console"))[1:]
 
