@@ -14,7 +14,7 @@ bool policy_restarts(enum restart restart, enum reason reason)
     return restart == RESTART_PERMANENT || (restart == RESTART_TRANSIENT && reason != REASON_DONE);
 }
 
-bool policy_ends_root(const struct node *node)
+static bool ends_root(const struct node *node)
 {
     if (node->phase != PHASE_STOPPING || node->verdict == REASON_CANCELLED)
         return false;
@@ -23,6 +23,15 @@ bool policy_ends_root(const struct node *node)
             has(at, DOOMED | PLANNED | VICTIM) || is_dormant(at))
             return false;
     return true;
+}
+
+struct node *policy_decider(const struct tree *tree)
+{
+    struct node *node = tree->root;
+
+    while (node && !ends_root(node))
+        node = tree_next(tree->root, node);
+    return node;
 }
 
 static bool spend_budget(struct node *group)

@@ -264,9 +264,7 @@ void tree_shutdown(struct tree *tree, bool now)
     if (!tree->closing) {
         tree->closing = true;
         tree->told = false;
-        for (struct node *node = root; node && !tree->decider; node = tree_next(root, node))
-            if (policy_ends_root(node))
-                tree->decider = node;
+        tree->decider = policy_decider(tree);
         reload_drop(tree);
         hold(root);
     }

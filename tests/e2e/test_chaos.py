@@ -167,7 +167,8 @@ class Chaos:
             ("start-child", {"name": guest, "spec": {"command": [VICTIM, "wrapper"]}}),
             ("stop-child", {"name": guest}),
             # The end of the root would be the end of the daemon.
-            ("publish", {"name": pick(NAMES[1:]), "event": pick(["failed", "completed", "running"])}),
+            ("publish", {"name": pick(NAMES[1:]),
+                         "event": pick(["failed", "completed", "running"])}),
             ("publish", {"name": job, "event": pick(["started", "completed"])}),
             ("remove-target", {"name": job}),
             ("await", {"name": pick([name, job]), "timeout_ms": 50}),
