@@ -147,6 +147,17 @@ static void bring_to_foreground(struct loader *loader, struct spec *command)
     command->settings = settings;
 }
 
+/* A file is empty for a moment while it is saved, and for good after a save to a full disk. */
+static void refuse_empty_file(struct loader *loader, const struct config_source *source)
+{
+    const struct section *root = loader_root(loader);
+    bool has_members = source->current->member_count > (source->command != NULL);
+
+    if (has_members && !root->line && loader->sections.len == sizeof *root)
+        problems_error(&loader->problems, root->origin, 1,
+                       "the file has no section; to remove every member, leave [supervisor] in it");
+}
+
 static void load(struct loader *loader, const struct config_source *source)
 {
     const struct origin *here = loader_working_directory(loader);
@@ -155,6 +166,8 @@ static void load(struct loader *loader, const struct config_source *source)
         return;
     if (source->file && !sections_load(loader, source->file))
         return;
+    if (source->current)
+        refuse_empty_file(loader, source);
 
     struct section *command = source->command ? add_command(loader, here, source->command) : NULL;
     struct section *index = link_sections(loader);

@@ -47,6 +47,13 @@ def test_unclosed_quote_is_refused_with_file_and_line(daemon):
     assert pids(daemon) == before
 
 
+def test_file_that_is_caught_empty_removes_nothing(daemon):
+    before = pids(daemon.start(A))
+    daemon.configure("")
+    assert "no section" in daemon.rpc.refusal("reload").message and pids(daemon) == before
+    assert reload(daemon, "[supervisor]\n")["removed"] == list(before)
+
+
 def test_one_more_worker_is_one_new_process(daemon):
     before = pids(daemon.start(f"[child w]\n{SLEEP}instances = 2\n"))
     assert reload(daemon, f"[child w]\n{SLEEP}instances = 3\n")["added"] == ["w/2"]
