@@ -154,7 +154,9 @@ $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVES)
 fuzz-%: $(BUILD)/fuzzers/% FORCE
 	@mkdir -p $(BUILD)/corpus/$*
 	$< -max_total_time=$(FUZZ_SECONDS) -timeout=30 -verbosity=0 -print_final_stats=1 \
-		-artifact_prefix=$(BUILD)/$*- $(BUILD)/corpus/$* tests/fuzz/seeds/$*
+		-artifact_prefix=$(BUILD)/$*- $(BUILD)/corpus/$* tests/fuzz/seeds/$* \
+		2>$(BUILD)/$*.log || { tail -n 80 $(BUILD)/$*.log; exit 1; }
+	@sed -n 's/^stat::number_of_executed_units: *\(.*\)/$*: \1 inputs, no finding/p' $(BUILD)/$*.log
 
 bench: deps-bench all
 	$(MAKE) BUILD=$(BUILD)/static STATIC=1 $(BUILD)/static/supervised

@@ -156,6 +156,8 @@ static enum fault signal_number(const struct call *call, int *number, struct buf
         buf_puts(&text, json_string_value(value));
     else
         json_append(&text, value);
+    if (text.failed)
+        return call_no_memory(why);
     return value_signal(buf_str(&text), number, why) < 0 ? FAULT_INVALID_PARAMS : FAULT_NONE;
 }
 

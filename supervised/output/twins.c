@@ -28,7 +28,8 @@ void twins_note(struct sink *sink)
     twins_forget(sink);
     sink->identity = identity_of(sink);
     if (sink->identity.inode)
-        HASH_ADD(by_identity, sink->output->identities, identity, sizeof sink->identity, sink);
+        HASH_ADD_BYHASHVALUE(by_identity, sink->output->identities, identity, sizeof sink->identity,
+                             (unsigned)sink->identity.inode, sink);
 }
 
 struct sink *twins_find(struct sink *sink)
@@ -37,7 +38,8 @@ struct sink *twins_find(struct sink *sink)
     struct sink *twin;
 
     twins_forget(sink);
-    HASH_FIND(by_identity, sink->output->identities, &identity, sizeof identity, twin);
+    HASH_FIND_BYHASHVALUE(by_identity, sink->output->identities, &identity, sizeof identity,
+                          (unsigned)identity.inode, twin);
     if (twin && is_listed_rightly(twin))
         return twin;
     twins_note(sink);

@@ -98,8 +98,8 @@ int main(int argc, char **argv)
     if (notify)
         send_to(notify, "READY=1", strlen("READY=1"));
 
-    while (listener >= 0)
-        close(accept(listener, NULL, NULL));
+    for (int client; listener >= 0 && (client = accept(listener, NULL, NULL)) >= 0;)
+        close(client);
     if (*task) {
         write_lines(number, strcmp(task, "flood") == 0 ? BLOCK : 1);
         report(path, id, now_ns());
