@@ -86,6 +86,17 @@ void text_add_printable(struct buf *out, const char *bytes, size_t size)
     add(out, bytes, size, false);
 }
 
+size_t text_variable_length(const char *text)
+{
+    size_t length = 0;
+
+    if (isdigit((unsigned char)*text))
+        return 0;
+    while (isalnum((unsigned char)text[length]) || text[length] == '_')
+        length++;
+    return length;
+}
+
 enum { LONGEST_WORD = 255 };
 
 static bool same_letter(char a, char b)

@@ -23,6 +23,9 @@ void text_add_utf8(struct buf *out, const char *bytes, size_t size);
 /* Adds the bytes with controls and stray bytes as \xNN: one inert line on a terminal. */
 void text_add_printable(struct buf *out, const char *bytes, size_t size);
 
+/* The length of the variable's name at the start of `text`; 0 if there is none. */
+size_t text_variable_length(const char *text);
+
 /* Finds the name that a misspelt word was meant to be. Set `word`, then offer each name. */
 struct suggestion {
     const char *word;

@@ -1,22 +1,11 @@
 #include "common/clock.h"
+#include "common/closed_streams.h"
 #include "supervisectl/commands.h"
 #include "supervisectl/view.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
-
-/* Otherwise the socket could become stdout. Opened for reading, these still fail a write. */
-static void fill_closed_streams(void)
-{
-    struct pollfd streams[] = { { .fd = 0 }, { .fd = 1 }, { .fd = 2 } };
-
-    poll(streams, COUNT_OF(streams), 0);
-    for (size_t i = 0; i < COUNT_OF(streams); i++)
-        if (streams[i].revents & POLLNVAL && open("/dev/null", O_RDONLY) < 0)
-            _exit(EXIT_REFUSED);
-}
 
 static int report_usage(const struct command *command, const char *cause)
 {
@@ -45,7 +34,7 @@ int main(int argc, char **argv)
     __attribute__((cleanup(request_free))) struct request request = { 0 };
     AUTO_BUF struct buf why = { 0 };
 
-    fill_closed_streams();
+    closed_streams_fill(O_RDONLY); /* so that a write still fails */
     /* Left alone, jansson would open /dev/urandom. Every key that it hashes is the daemon's. */
     json_object_seed((size_t)clock_monotonic());
 

@@ -38,7 +38,7 @@ void peer_print_json(struct peer *peer, json_t *value)
     json_t *record = wrap ? json_pack("{sO}", "result", value) : json_incref(value);
 
     peer_mark(peer, record);
-    view_json(&peer->session->out, record);
+    json_append_inert(&peer->session->out, record);
     buf_putc(&peer->session->out, '\n');
     json_decref(record);
 }

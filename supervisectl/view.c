@@ -227,31 +227,6 @@ void view_output(struct buf *out, const char *text, bool colour)
         buf_puts(out, RESET);
 }
 
-/* jansson hands over whole characters, and has escaped only the controls below a blank. */
-static int add_json_piece(const char *text, size_t size, void *out)
-{
-    size_t start = 0;
-
-    for (size_t at = 0; at < size; at++) {
-        uint32_t code = (unsigned char)text[at];
-        size_t length = code < 0x7f ? 0 : text_decode(text + at, size - at, &code);
-
-        if (length && text_is_control(code)) {
-            buf_add(out, text + start, at - start);
-            buf_printf(out, "\\u%04X", code);
-            start = at + length;
-        }
-    }
-    buf_add(out, text + start, size - start);
-    return 0;
-}
-
-void view_json(struct buf *out, const json_t *value)
-{
-    if (json_dump_callback(value, add_json_piece, out, JSON_COMPACT | JSON_ENCODE_ANY) < 0)
-        out->failed = true;
-}
-
 bool view_print(struct buf *text)
 {
     int error = text->failed ? ENOMEM : 0;

@@ -70,9 +70,6 @@ void view_output(struct buf *out, const char *text, bool colour);
 /* Adds a `log` record as NAME | text. */
 void view_log(struct buf *out, const json_t *record, bool colour);
 
-/* Adds a value as compact JSON in which every control is an escape. */
-void view_json(struct buf *out, const json_t *value);
-
 /* Writes the text to stdout and empties it. Returns false, having said why, if that fails. */
 bool view_print(struct buf *text);
 

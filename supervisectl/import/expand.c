@@ -1,5 +1,6 @@
 #include "supervisectl/import/expand.h"
 
+#include "common/text.h"
 #include "common/value.h"
 #include "supervisectl/import/quote.h"
 
@@ -32,7 +33,7 @@ static bool parse_conversion(const char *at, struct conversion *conversion)
     if (at[0] != '%' || at[1] != '(')
         return false;
     *conversion = (struct conversion){ .name = at + 2, .padding = ' ' };
-    conversion->name_size = quote_name_length(conversion->name);
+    conversion->name_size = text_variable_length(conversion->name);
     at = conversion->name + conversion->name_size;
     if (*at++ != ')')
         return false;
@@ -57,7 +58,8 @@ static bool is_named(const struct conversion *conversion, const char *name)
 
 static bool is_variable(const struct conversion *conversion)
 {
-    return strncmp(conversion->name, "ENV_", 4) == 0 && quote_name_length(conversion->name + 4) > 0;
+    return strncmp(conversion->name, "ENV_", 4) == 0 &&
+           text_variable_length(conversion->name + 4) > 0;
 }
 
 enum number_use expand_number_use(const char *value)
@@ -135,7 +137,8 @@ static void add_defined(struct expansion *expansion, const char *value,
             buf_putc(&expansion->text, *value++);
             continue;
         }
-        const char *name = writer_copy(expansion->writer, value + 1, quote_name_length(value + 1));
+        const char *name =
+            writer_copy(expansion->writer, value + 1, text_variable_length(value + 1));
         const char *inner = variable_value(outer, name);
 
         if (inner)

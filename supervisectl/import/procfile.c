@@ -1,6 +1,7 @@
 /* A Procfile and its .env, as foreman runs them. */
 #include "supervisectl/import/formats.h"
 
+#include "common/text.h"
 #include "common/value.h"
 #include "supervisectl/import/quote.h"
 #include "supervisectl/import/syntax.h"
@@ -68,7 +69,7 @@ static const char *unquote(struct writer *writer, const char *text)
 static bool read_assignment(struct writer *writer, struct line *line)
 {
     const char *text = line->text + (strncmp(line->text, "export ", 7) == 0 ? 7 : 0);
-    size_t size = quote_name_length(text);
+    size_t size = text_variable_length(text);
 
     if (size == 0 || text[size] != '=')
         return *text == '#';

@@ -1,5 +1,6 @@
 #include "supervisectl/import/program.h"
 
+#include "common/text.h"
 #include "supervisectl/import/keys.h"
 #include "supervisectl/import/quote.h"
 
@@ -58,7 +59,7 @@ static int64_t count_now(const struct scope *scope, const struct entry *numprocs
     if (!numprocs || !expand_is_variable(numprocs->value))
         return 1;
     const char *name = numprocs->value + strlen("%(ENV_");
-    const char *value = getenv(writer_copy(scope->writer, name, quote_name_length(name)));
+    const char *value = getenv(writer_copy(scope->writer, name, text_variable_length(name)));
 
     return value ? strtoll(value, NULL, 10) : 1;
 }

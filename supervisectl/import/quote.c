@@ -5,17 +5,6 @@
 #include <ctype.h>
 #include <string.h>
 
-size_t quote_name_length(const char *text)
-{
-    size_t size = 0;
-
-    if (isdigit((unsigned char)*text))
-        return 0;
-    while (isalnum((unsigned char)text[size]) || text[size] == '_')
-        size++;
-    return size;
-}
-
 /* The length of the character at `text`; 0 for a byte that only an escape can spell. */
 static size_t visible_length(const char *text)
 {

@@ -11,9 +11,6 @@
 #define MARK_END '\3'
 #define MARKS "\1\2\3"
 
-/* The length of the variable's name that the text begins with; 0 if it begins with none. */
-size_t quote_name_length(const char *text);
-
 /* Adds one word of a command; `first` if it names the program. */
 void quote_word(struct buf *out, const char *text, bool first);
 

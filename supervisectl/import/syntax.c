@@ -1,5 +1,6 @@
 #include "supervisectl/import/syntax.h"
 
+#include "common/text.h"
 #include "supervisectl/import/quote.h"
 
 #include <ctype.h>
@@ -167,7 +168,7 @@ static bool refers_to(const char *value, const char *name)
     size_t size = strlen(name);
 
     while ((value = strchr(value, MARK_WHOLE)))
-        if (quote_name_length(++value) == size && strncmp(value, name, size) == 0)
+        if (text_variable_length(++value) == size && strncmp(value, name, size) == 0)
             return true;
     return false;
 }

@@ -1,5 +1,6 @@
 #include "config/words.h"
 
+#include "common/text.h"
 #include "spec/spec.h"
 
 #include <ctype.h>
@@ -36,17 +37,6 @@ static const char *find_entry(const void *context, const char *name, size_t size
 struct variables variables_of(char *const *envp)
 {
     return (struct variables){ find_entry, envp };
-}
-
-size_t words_name_length(const char *text)
-{
-    size_t length = 0;
-
-    if (isdigit((unsigned char)*text))
-        return 0;
-    while (isalnum((unsigned char)text[length]) || text[length] == '_')
-        length++;
-    return length;
 }
 
 static void emit(struct scanner *scanner, const char *bytes, size_t size)
@@ -98,7 +88,7 @@ static int scan_variable(struct scanner *scanner, enum mode mode)
     const struct variables *variables = scanner->skipping ? NULL : scanner->variables;
     bool braces = *scanner->at == '{';
     const char *name = scanner->at + braces;
-    size_t size = words_name_length(name);
+    size_t size = text_variable_length(name);
     const char *after = name + size;
     bool colon = *after == ':';
     bool has_default = braces && after[colon] == '-';
@@ -165,7 +155,7 @@ static int scan_dollar(struct scanner *scanner, enum mode mode)
 {
     const char *dollar = scanner->at - 1;
 
-    if (*scanner->at == '{' || words_name_length(scanner->at))
+    if (*scanner->at == '{' || text_variable_length(scanner->at))
         return scan_variable(scanner, mode);
     if (*scanner->at == '\'' && mode == BARE_WORDS)
         return scan_escaped(scanner);
@@ -291,7 +281,7 @@ int words_split(const char *text, const struct variables *variables, struct buf 
         .why = why,
         .limit = out->len + MAX_WORDS_SIZE,
     };
-    size_t name = words_name_length(scanner.at);
+    size_t name = text_variable_length(scanner.at);
 
     if (name && scanner.at[name] == '=')
         return buf_fail(why, -EINVAL, "a leading `%.*s=` needs a shell; use `env`, or `shell`",

@@ -28,6 +28,3 @@ const char *words_closing_quote(const char *text);
 
 /* Adds text in quotes, so that both functions above give it back as it is. */
 void words_quote(struct buf *out, const char *text);
-
-/* The length of the variable's name at the start of `text`; 0 if there is none. */
-size_t words_name_length(const char *text);

@@ -78,13 +78,6 @@ static void send_event(struct follower *follower, uint64_t seq, const struct his
     buf_free(&once.text);
 }
 
-static bool is_within(const char *top, const char *name)
-{
-    size_t length = strlen(top);
-
-    return !length || (strncmp(name, top, length) == 0 && (!name[length] || name[length] == '/'));
-}
-
 static enum pull pull_event(struct subscription *subscription)
 {
     struct follower *follower = CONTAINER_OF(subscription, struct follower, subscription);
@@ -103,7 +96,7 @@ static enum pull pull_event(struct subscription *subscription)
                                                   (json_int_t)(follower->reader.next - seq)));
         return PULL_MORE;
     }
-    if (is_within(follower->top, entry->name))
+    if (spec_name_is_within(entry->name, follower->top))
         send_event(follower, seq, entry);
     follower->reader.next++;
     return PULL_MORE;
@@ -158,7 +151,7 @@ static bool history_mentions(const struct history *history, const char *top)
     for (uint64_t seq = history_first(history); seq < history_end(history); seq++) {
         const struct history_entry *entry = history_get(history, seq);
 
-        if (entry && is_within(top, entry->name))
+        if (entry && spec_name_is_within(entry->name, top))
             return true;
     }
     return false;

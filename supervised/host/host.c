@@ -1,5 +1,6 @@
 #include "host/host.h"
 
+#include "common/closed_streams.h"
 #include "common/value.h"
 #include "host/loop_memory.h"
 #include "log.h"
@@ -8,23 +9,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
-
-/* A closed 0, 1 or 2 would be taken by a socket or a log file, and receive our messages. */
-static void fill_closed_stdio(void)
-{
-    struct pollfd stdio[] = { { .fd = 0 }, { .fd = 1 }, { .fd = 2 } };
-
-    poll(stdio, COUNT_OF(stdio), 0);
-    for (size_t i = 0; i < COUNT_OF(stdio); i++) {
-        /* An empty image has no /dev/null, but any descriptor keeps the place. */
-        if ((stdio[i].revents & POLLNVAL) && open("/dev/null", O_RDWR) < 0)
-            open("/", O_RDONLY);
-    }
-}
 
 /* Left alone, jansson opens /dev/urandom at the first request, when no descriptor may be free. */
 static void seed_json(void)
@@ -170,7 +157,7 @@ int host_run(struct host *host, const struct daemon_options *options)
     int exit_code = EXIT_FAILURE;
 
     signals_block(options->source.command != NULL);
-    fill_closed_stdio();
+    closed_streams_fill(O_RDWR);
     seed_json();
     loop_memory_install();
 

@@ -61,24 +61,6 @@ static bool is_plain(const char *text, size_t size)
     return !special;
 }
 
-/* JSON allows the controls beyond ASCII unescaped, but a terminal would obey them. */
-static bool has_wide_control(const char *text, size_t size)
-{
-    for (size_t at = 0; at < size; at++) {
-        uint32_t code;
-
-        if (text[at] & 0x80 && text_decode(text + at, size - at, &code) && text_is_control(code))
-            return true;
-    }
-    return false;
-}
-
-static int add_piece(const char *bytes, size_t size, void *out)
-{
-    buf_add(out, bytes, size);
-    return 0;
-}
-
 static void add_string(struct buf *out, const char *text, size_t size)
 {
     if (is_plain(text, size)) {
@@ -88,9 +70,7 @@ static void add_string(struct buf *out, const char *text, size_t size)
         return;
     }
     json_auto_t *string = json_text(text, size);
-    size_t flags = JSON_ENCODE_ANY | (has_wide_control(text, size) ? JSON_ENSURE_ASCII : 0);
-    if (json_dump_callback(string, add_piece, out, flags) < 0)
-        out->failed = true;
+    json_append_inert(out, string);
 }
 
 static void add_json(struct buf *out, const struct passage *passage)

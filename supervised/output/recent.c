@@ -1,5 +1,7 @@
 #include "output/recent.h"
 
+#include "spec/spec.h"
+
 #include <string.h>
 #include <sys/param.h>
 
@@ -40,8 +42,7 @@ struct follower {
     bool viewer;
     void (*wake)(void *context);
     void *context;
-    size_t name_size; /* 0 for the root */
-    char name[];
+    char name[]; /* empty for the root */
 };
 
 static size_t share(const struct budget *budget, size_t among)
@@ -97,10 +98,7 @@ static uint32_t lines_of(struct record *record)
 
 static bool follows(const struct follower *follower, const struct author *author)
 {
-    size_t size = follower->name_size;
-
-    return size == 0 || (strncmp(author->name, follower->name, size) == 0 &&
-                         (author->name[size] == '\0' || author->name[size] == '/'));
+    return spec_name_is_within(author->name, follower->name);
 }
 
 static struct entry *entry_new(struct follower *follower, struct record *record)
@@ -304,7 +302,6 @@ struct follower *follower_new(struct recent *recent, const struct selection *sel
     follower->recent = recent;
     follower->wake = selection->wake;
     follower->context = selection->context;
-    follower->name_size = name_size;
     memcpy(follower->name, selection->name, name_size);
     STAILQ_INIT(&follower->queue);
     follower->viewer = selection->viewer;

@@ -117,9 +117,7 @@ void source_configure(struct source *source, struct spec *spec)
 {
     AUTO_BUF struct buf why = { 0 };
 
-    spec_ref(spec);
-    spec_unref(source->spec);
-    source->spec = spec;
+    spec_replace(&source->spec, spec);
     if (!source->pipes)
         detach(source);
     else if (attach(source, &why) < 0)

@@ -65,14 +65,6 @@ void proc_free(struct proc *proc)
     free(proc);
 }
 
-static void replace_spec(struct spec **place, struct spec *spec)
-{
-    struct spec *old = *place;
-
-    *place = spec_ref(spec);
-    spec_unref(old);
-}
-
 static int update_checks(struct proc *proc, struct buf *why)
 {
     struct spec *spec = proc->run_spec;
@@ -97,10 +89,10 @@ void proc_configure(struct proc *proc, struct spec *spec, bool current)
     if (proc->holds_sockets)
         listen_release(&runner->listeners, proc->spec);
     proc->holds_sockets = holds_sockets;
-    replace_spec(&proc->spec, spec);
+    spec_replace(&proc->spec, spec);
 
     if (current && proc->run_spec) {
-        replace_spec(&proc->run_spec, spec);
+        spec_replace(&proc->run_spec, spec);
         if (update_checks(proc, &why) < 0)
             log_message("%s: keeps its old checks: %s", proc->name, buf_str(&why));
         buf_clear(&why);

@@ -140,6 +140,21 @@ void spec_unref(struct spec *spec)
     free(spec);
 }
 
+void spec_replace(struct spec **place, struct spec *spec)
+{
+    struct spec *old = *place;
+
+    *place = spec_ref(spec);
+    spec_unref(old);
+}
+
+bool spec_name_is_within(const char *name, const char *top)
+{
+    size_t length = strlen(top);
+
+    return !length || (strncmp(name, top, length) == 0 && (!name[length] || name[length] == '/'));
+}
+
 bool spec_succeeds(const struct spec *child, int code)
 {
     if (!child->success_codes)

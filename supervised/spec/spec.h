@@ -191,6 +191,12 @@ struct spec {
 struct spec *spec_ref(struct spec *spec);
 void spec_unref(struct spec *spec);
 
+/* Makes `place` a reference to `spec` instead of to what it held. */
+void spec_replace(struct spec **place, struct spec *spec);
+
+/* Whether `name` is the node `top` or below it. An empty `top` stands for the root. */
+bool spec_name_is_within(const char *name, const char *top);
+
 /* Whether an exit code is one of the child's `success-codes`. */
 bool spec_succeeds(const struct spec *child, int code);
 

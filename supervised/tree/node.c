@@ -142,19 +142,11 @@ void node_free(struct node *node)
     deallocate(node);
 }
 
-static void replace(struct spec **slot, struct spec *spec)
-{
-    struct spec *old = *slot;
-
-    *slot = spec_ref(spec);
-    spec_unref(old);
-}
-
 void node_set_spec(struct node *node, struct spec *spec, bool current)
 {
-    replace(&node->spec, spec);
+    spec_replace(&node->spec, spec);
     if (current && node->launched)
-        replace(&node->launched, spec);
+        spec_replace(&node->launched, spec);
     node->tree->ops->configure(node->tree->context, node, current);
 }
 

@@ -35,7 +35,7 @@ static void show(const json_t *record)
     view_lifecycle(&out, record, false);
     view_activity(&out, record, false);
     view_log(&out, record, false);
-    view_json(&out, record);
+    json_append_inert(&out, record);
     table_add(&table, NULL, json_object_get(record, "nodes"));
     table_render(&table, &out);
     table_free(&table);
