@@ -19,6 +19,7 @@ struct told {
     pid_t session;
     bool leader;
     unsigned others; /* the round in which they were, or 0 */
+    unsigned spared; /* the last round that found the leader still there */
     UT_hash_handle hh;
 };
 
@@ -91,10 +92,13 @@ static bool is_due(struct predecessor *predecessor, const struct survivor *survi
         told->leader = true;
         return first_time;
     }
-    if (!told->others &&
-        (survivor->terms.scope == STOP_ALL ||
-         !identify(predecessor->mark, told->session, &leader) || is_our_lineage(&leader)))
-        told->others = predecessor->round;
+    /* Once a round, or a leader that ends in the middle of one would leave some untold. */
+    if (!told->others && told->spared != predecessor->round) {
+        bool due = survivor->terms.scope == STOP_ALL ||
+                   !identify(predecessor->mark, told->session, &leader) || is_our_lineage(&leader);
+
+        *(due ? &told->others : &told->spared) = predecessor->round;
+    }
     return told->others == predecessor->round;
 }
 
