@@ -82,7 +82,7 @@ def test_a_slow_follower_gets_a_gap_and_the_last_lines_and_slows_nobody(daemon):
 
 
 def test_a_follower_gets_the_last_words_at_shutdown_and_then_the_end(daemon):
-    text = "[child a]\nshell = trap 'printf bye; exit' TERM; echo up; sleep 600 & wait\n"
+    text = "[child a]\nshell = trap 'printf bye; exit' TERM; (echo up; exec sleep 600) & wait\n"
     follower = daemon.start(text).connect()
     follower.call("logs", follow=True)
     follower.next(text="up")
