@@ -57,7 +57,7 @@ const struct node *request_obstacle(const struct node *node, struct buf *why)
     if (plan_is_hopeless(node)) {
         buf_printf(why, "%s %s", node->name,
                    node->phase == PHASE_ABANDONED
-                       ? "cannot start while its last run, which outlived its stop, is there"
+                       ? "is held back until its last run, which outlived its stop, has gone"
                        : "was stopped before it was ready");
         return node;
     }
@@ -111,7 +111,7 @@ void request_wait(struct tree_request *request, struct node *node, enum goal goa
         succeed(request);
     else if (goal == GOAL_READY || goal == GOAL_SPAWNED)
         check_hope(request);
-    else if (goal == GOAL_SCALED)
+    else if (goal == GOAL_FILLED || goal == GOAL_SCALED)
         node->tree->recheck = true;
     else if (goal >= GOAL_DOWN && !is_live(node))
         request_node_down(node);
@@ -138,6 +138,7 @@ void request_node_failed(struct node *node)
         if (why.len == 0)
             status_add_start_failure(node, &why);
         request_settle_all(at, GOAL_READY, FAULT_START_FAILED, node, buf_str(&why));
+        request_settle_all(at, GOAL_FILLED, FAULT_START_FAILED, node, buf_str(&why));
         if (at != node)
             request_settle_all(at, GOAL_SCALED, FAULT_START_FAILED, node, buf_str(&why));
     }
@@ -179,6 +180,8 @@ void request_group_stepped(struct node *group)
 
     if (LIST_EMPTY(&group->requests) || any_marked(group, PENDING | DOOMED))
         return;
+    if (group->phase == PHASE_RUNNING)
+        succeed_all(group, GOAL_FILLED);
     FOR_EACH_MARKED(member, group, LEAVING, 0)
         if (member->phase != PHASE_ABANDONED)
             return;

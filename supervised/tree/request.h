@@ -7,6 +7,7 @@
 enum goal {
     GOAL_SPAWNED,  /* the node has a process, or must wait for one */
     GOAL_READY,    /* a run numbered `epoch` or later is ready */
+    GOAL_FILLED,   /* no member of the running group is still to get ready */
     GOAL_SCALED,   /* no member of the group is coming or going */
     GOAL_ROLLED,   /* the roll of the group is over */
     GOAL_RELOADED, /* on the root: no reload is in progress */

@@ -51,6 +51,39 @@ static void stop_now(struct node *node)
         run_stop(node, REASON_CANCELLED);
 }
 
+static bool is_left_down(const struct node *node)
+{
+    bool failed = node->phase == PHASE_DOWN && node->last.reason == REASON_FAILED;
+
+    return node->spec->autostart && node->phase != PHASE_ABANDONED &&
+           (node->held || (failed && is_up(node->parent) && !plan_will_run(node)));
+}
+
+/* Wakes all below that an operator has stopped or that has failed for good, in the order of the
+ * whole tree. Returns whether the group has any to wait for. */
+static bool wake_members(struct node *group)
+{
+    bool any = false;
+    struct node *member;
+
+    FOR_EACH_MEMBER(member, group) {
+        if (has(member, LEAVING))
+            continue;
+        if (is_left_down(member)) {
+            wake(member);
+            if (has(member, QUEUED))
+                mark_upward(member, DEFERRED);
+            any = true;
+        }
+        if (member->group && wake_members(member) && is_up(member) && !has(member, DOOMED)) {
+            mark(member, PENDING);
+            plan_refresh_gate(member);
+            any = true;
+        }
+    }
+    return any;
+}
+
 enum fault tree_start(struct node *node, struct tree_request *request, struct buf *why)
 {
     enum fault fault = check_startable(node, why);
@@ -58,7 +91,10 @@ enum fault tree_start(struct node *node, struct tree_request *request, struct bu
     if (fault)
         return fault;
     wake(node);
-    request_wait(request, node, GOAL_READY, node->epoch + (!is_up(node) || has(node, DOOMED)));
+    bool starts = !is_up(node) || has(node, DOOMED);
+    bool fills = node->group && wake_members(node) && !starts && node->phase == PHASE_RUNNING;
+    unmark(node->tree->top, DEFERRED);
+    request_wait(request, node, fills ? GOAL_FILLED : GOAL_READY, node->epoch + starts);
     return FAULT_NONE;
 }
 

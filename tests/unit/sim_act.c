@@ -132,6 +132,11 @@ static void publish(struct sim *sim, struct fake_node *subject)
     tree_condemn(subject->node, fails ? REASON_FAILED : REASON_DONE, "published");
 }
 
+static bool is_leaving(const struct node *node)
+{
+    return node && (sim_notes(node)->leaving || is_leaving(node_parent(node)));
+}
+
 static void operate(struct sim *sim, struct node *node)
 {
     AUTO_BUF struct buf why = { 0 };
@@ -144,8 +149,18 @@ static void operate(struct sim *sim, struct node *node)
         return;
     }
     trace(verb == 1 ? "restart" : "start", node);
-    if (accepted(asked, (verb == 1 ? tree_restart : tree_start)(node, &asked->request, &why)))
-        sim_notes(node)->held = false;
+    if (!accepted(asked, (verb == 1 ? tree_restart : tree_start)(node, &asked->request, &why)))
+        return;
+    sim_notes(node)->held = false;
+    for (struct node *below = node; verb != 1 && below; below = tree_next(node, below)) {
+        struct node_status status;
+
+        node_status(below, &status);
+        REQUIRE(!status.held || !node_spec(below)->autostart || status.state == STATE_ABANDONED ||
+                    is_leaving(below),
+                "%s stays stopped in a group that is started", node_name(below));
+        sim_notes(below)->held &= status.held;
+    }
 }
 
 static void add_child(struct sim *sim, struct node *group, struct sim_request *asked)

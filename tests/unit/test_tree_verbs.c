@@ -36,6 +36,44 @@ START_TEST(stopped_node_stays_stopped_through_restarts)
 }
 END_TEST
 
+START_TEST(start_of_a_running_group_starts_what_was_stopped_below_it_in_order)
+{
+    given("[group x] {x/db} ready = notify\n [group y] {y/web} {y/job} autostart = no");
+    ready("x/db");
+    ask(tree_stop, "y/web");
+    ask(tree_stop, "x/db");
+    noted();
+    struct answer *start = ask(tree_start, "/");
+    expect("start x/db");
+    expect_waiting(start);
+    ready("x/db");
+    expect_answer(start, FAULT_NONE);
+    expect("start y/web");
+}
+END_TEST
+
+START_TEST(start_of_a_group_tries_a_failed_step_again_and_no_finished_one)
+{
+    given("{a} ready = exit {b} ready = exit\n restart = temporary {c}");
+    exits("a", 0);
+    exits("b", 1);
+    noted();
+    struct answer *start = ask(tree_start, "/");
+    expect("start b");
+    exits("b", 0);
+    expect_answer(start, FAULT_NONE);
+}
+END_TEST
+
+START_TEST(restart_of_a_group_leaves_stopped_what_an_operator_stopped)
+{
+    given("[group g] {g/a} {g/b}");
+    ask(tree_stop, "g/a");
+    expect_answer(ask(tree_restart, "g"), FAULT_NONE);
+    expect_detail("g/a", "stopped by an operator");
+}
+END_TEST
+
 START_TEST(stop_of_the_root_leaves_the_tree_answering)
 {
     given("{a}");
@@ -348,6 +386,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, verbs_touch_no_sibling_and_cost_no_budget);
     tcase_add_test(tests, stop_and_start_are_idempotent);
     tcase_add_test(tests, stopped_node_stays_stopped_through_restarts);
+    tcase_add_test(tests, start_of_a_running_group_starts_what_was_stopped_below_it_in_order);
+    tcase_add_test(tests, start_of_a_group_tries_a_failed_step_again_and_no_finished_one);
+    tcase_add_test(tests, restart_of_a_group_leaves_stopped_what_an_operator_stopped);
     tcase_add_test(tests, stop_of_the_root_leaves_the_tree_answering);
     tcase_add_test(tests, stop_cancels_a_backoff);
     tcase_add_test(tests, start_ends_a_backoff_and_zeroes_the_counters);
