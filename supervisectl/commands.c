@@ -57,7 +57,8 @@ const struct command commands[] = {
     { "health", .run = health_run, .operands = { PARAM_NAME },
       .summary = "succeed if all that should be up is running",
       .details = "Exits 3, listing each cause, if a node at or below NAME is starting, stopping,\n"
-                 "restarting or abandoned, or if NAME itself is stopped without having finished.\n",
+                 "restarting or abandoned, if a group there has failed for good, or if NAME itself\n"
+                 "is stopped without having finished.\n",
       .examples = "health\nhealth app/web\n" },
     { "logs", .run = logs_run, .operands = { PARAM_NAME },
       .options = PARAM_BIT(PARAM_LINES) | PARAM_BIT(PARAM_FOLLOW) | PARAM_BIT(PARAM_TIMESTAMPS),
@@ -82,7 +83,8 @@ const struct command commands[] = {
     { "start", .heading = "Change", .run = start_run, .operands = { PARAM_NAME }, .required = 1,
       .traits = TAKES_NAMES,
       .summary = "start nodes, and wait until they are ready",
-      .details = "If one fails first, prints the cause and its last lines of output.\n",
+      .details = "A group's members start too, if they were stopped or have failed for good. If\n"
+                 "one fails first, prints the cause and its last lines of output.\n",
       .examples = "start app/db app/web\n" },
     { "stop", .run = in_turn_run, .operands = { PARAM_NAME }, .required = 1,
       .traits = TAKES_NAMES,

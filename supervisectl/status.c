@@ -97,12 +97,18 @@ int status_run(const struct request *request)
     return session_run(request, &script);
 }
 
-/* A member that is stopped is not meant to be up; the node that was asked about is. */
+/* A stopped member is not meant to be up, but for a group that has failed and taken its own down.
+ * The node that was asked about is. */
 static bool is_healthy(const json_t *row, bool asked_about)
 {
+    const json_t *exit = json_object_get(row, "last_exit");
+
     if (!view_is(row, "state", "stopped"))
         return strcmp(view_state(row), "running") == 0;
-    return !asked_about || view_is(json_object_get(row, "last_exit"), "reason", "done");
+    if (asked_about)
+        return view_is(exit, "reason", "done");
+    return !json_object_get(row, "strategy") || !view_is(exit, "reason", "failed") ||
+           json_object_get(row, "held");
 }
 
 static void on_health(struct peer *peer, const struct answer *answer)

@@ -111,8 +111,14 @@ static pid_t spawn(void *context, struct node *child, struct buf *why)
 
 static void stop(void *context, struct node *child)
 {
+    struct unit *unit = unit_of(child);
+    int fds[2] = { -1, -1 };
+
     (void)context;
-    proc_stop(unit_of(child)->proc);
+    if (node_spec(child)->stop_command)
+        source_open_aside(unit->source, node_epoch(child), fds);
+    proc_stop(unit->proc, fds[0] < 0 ? fds[1] : fds[0]);
+    source_spawned(unit->source, fds);
 }
 
 static void kill_all(void *context, struct node *child)

@@ -95,7 +95,9 @@ int launch_command(const struct spec *child, const struct command *command, char
         words = moved;
     }
 
-    struct launch made = { to_vector(&words), to_vector(&paths) };
+    bool varies =
+        command->form == COMMAND_WORDS && command->text[strcspn(command->text, " \t$")] == '$';
+    struct launch made = { to_vector(&words), to_vector(&paths), varies ? command->text : NULL };
     if (!made.argv || !made.paths) {
         launch_free(&made);
         return buf_fail(why, -ENOMEM, "out of memory");
@@ -109,6 +111,14 @@ void launch_free(struct launch *launch)
     free(launch->argv);
     free(launch->paths);
     *launch = (struct launch){ 0 };
+}
+
+void launch_add_program(const struct launch *launch, const char *path, struct buf *out)
+{
+    if (launch->typed)
+        buf_add(out, launch->typed, strcspn(launch->typed, " \t"));
+    else
+        buf_puts(out, path);
 }
 
 int launch_probe(const struct check *probe, char *const *envp, struct probe_target **target,

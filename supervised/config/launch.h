@@ -18,12 +18,16 @@ int launch_environment(const struct spec *child, const char *const *own, string_
 struct launch {
     string_vector argv;
     string_vector paths; /* to give execve() in turn, once in the child's directory */
+    const char *typed; /* the command, if its program comes from a variable and must not be shown */
 };
 
 /* Splits a command of `child` under that environment. Touches no file. */
 int launch_command(const struct spec *child, const struct command *command, char *const *envp,
                    struct launch *launch, struct buf *why);
 void launch_free(struct launch *launch);
+
+/* Adds `path`, which is the program or one of its `paths`; but as typed if it has a variable. */
+void launch_add_program(const struct launch *launch, const char *path, struct buf *out);
 
 /* Where a tcp, unix or http probe goes. One allocation that free() releases. */
 struct probe_target {

@@ -172,18 +172,14 @@ static void verify_command(struct loader *loader, const struct section *section,
     buf_clear(why);
     if (command && launch_command(child, command, envp, &launch, why) == 0) {
         int error = find_program(child, launch.paths);
-        const char *name = launch.argv[0];
-        size_t size = strlen(name);
+        AUTO_BUF struct buf name = { 0 };
 
-        if (command->form == COMMAND_WORDS && command->text[strcspn(command->text, "$ ")] == '$') {
-            name = command->text;
-            size = strcspn(name, " ");
-        }
+        launch_add_program(&launch, launch.argv[0], &name);
         if (error == ENOENT)
-            buf_printf(why, "cannot find the program `%.*s`%s", (int)size, name,
+            buf_printf(why, "cannot find the program `%s`%s", buf_str(&name),
                        strchr(launch.argv[0], '/') ? "" : " in PATH");
         else if (error)
-            buf_printf(why, "the program `%.*s` is not an executable file", (int)size, name);
+            buf_printf(why, "the program `%s` is not an executable file", buf_str(&name));
         launch_free(&launch);
     }
     if (why->len || why->failed)
@@ -279,6 +275,20 @@ static void verify_budget(struct loader *loader, const struct section *section)
                   advice.len ? buf_str(&advice) : "lower it, or write `unlimited`");
 }
 
+static void verify_quota(struct loader *loader, struct section *section)
+{
+    const struct entry *entries = section_entries(loader, section);
+
+    for (uint32_t i = 0; loader->globals.cgroup == CGROUP_NO && i < section->entry_count; i++) {
+        const struct key *key = &key_table[entries[i].key];
+        const char *quota = (const char *)(section_child(section) ?: section->spec)->quota;
+
+        if (key->home == HOME_QUOTA && *(const uint64_t *)(quota + key->offset) != UNLIMITED)
+            section_error(loader, section, entries[i].line,
+                          "%s cannot be enforced with `cgroup = no`", key->name);
+    }
+}
+
 void verify_sections(struct loader *loader, bool programs)
 {
     struct listener *listeners = NULL;
@@ -294,6 +304,7 @@ void verify_sections(struct loader *loader, bool programs)
             continue;
         if (section->spec->kind == KIND_GROUP)
             verify_budget(loader, section);
+        verify_quota(loader, section);
         if (!child)
             continue;
         verify_probe(loader, section, KEY_READY, child->ready, listeners);

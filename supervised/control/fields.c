@@ -35,6 +35,14 @@ void fields_integer(struct fields *fields, const char *key, bool present, int64_
         set(fields, key, json_integer(value));
 }
 
+void fields_flag(struct fields *fields, const char *key, bool present)
+{
+    if (present)
+        set(fields, key, json_true());
+    else
+        drop(fields, key);
+}
+
 void fields_record(struct fields *fields, const char *key, const struct fields *value)
 {
     if (value)

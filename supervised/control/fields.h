@@ -15,6 +15,7 @@ struct fields {
 /* Each of these removes the field instead when its value is NULL, or not `present`. */
 void fields_string(struct fields *fields, const char *key, const char *value);
 void fields_integer(struct fields *fields, const char *key, bool present, int64_t value);
+void fields_flag(struct fields *fields, const char *key, bool present);
 void fields_record(struct fields *fields, const char *key, const struct fields *value);
 
 /* A wall time, in RFC 3339. */

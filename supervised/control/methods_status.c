@@ -58,6 +58,7 @@ static void fill_notes(struct row_writer *writer, const struct node *node,
 
     fields_string(row, "strategy", is_group ? spec_strategy_name(spec->strategy) : NULL);
     fields_integer(row, "restarts_in_window", is_group, status->restarts_in_window);
+    fields_flag(row, "held", status->held);
 
     if (status->last_exit.reason)
         fields_outcome(&writer->last_exit, status->last_exit);

@@ -45,6 +45,9 @@ void source_configure(struct source *source, struct spec *spec);
  * -errno with the path and the cause in `why`. */
 int source_open(struct source *source, uint64_t epoch, int fds[2], struct buf *why);
 
+/* Sets one of `fds` to lead where the run's stderr does, for a helper of that run, if it can. */
+void source_open_aside(struct source *source, uint64_t epoch, int fds[2]);
+
 /* Closes our copies of those descriptors, whether or not the spawn worked. */
 void source_spawned(struct source *source, const int fds[2]);
 

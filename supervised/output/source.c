@@ -168,6 +168,12 @@ int source_open(struct source *source, uint64_t epoch, int fds[2], struct buf *w
     return 0;
 }
 
+void source_open_aside(struct source *source, uint64_t epoch, int fds[2])
+{
+    if (source->attached == source->spec)
+        open_channel(source, source->merged ? CHANNEL_OUT : CHANNEL_ERR, epoch, fds);
+}
+
 void source_spawned(struct source *source, const int fds[2])
 {
     (void)source;

@@ -52,11 +52,12 @@ static void add_exec_step(const struct plan *plan, const struct progress *progre
 {
     const char *program = plan->launch.argv[0];
     bool not_found = progress->step == STEP_EXEC && progress->error == ENOENT;
+    bool searched = not_found && !strchr(program, '/');
 
-    if (not_found && !strchr(program, '/'))
-        buf_printf(out, "execute %s (looked for in PATH)", program);
-    else
-        buf_printf(out, "execute %s", plan->launch.paths[progress->item]);
+    buf_puts(out, "execute ");
+    launch_add_program(&plan->launch, searched ? program : plan->launch.paths[progress->item], out);
+    if (searched)
+        buf_puts(out, " (looked for in PATH)");
 }
 
 static void add_step(const struct plan *plan, const struct progress *progress, struct buf *out)

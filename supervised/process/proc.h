@@ -81,8 +81,9 @@ pid_t proc_start(struct proc *proc, const struct proc_start *start, struct buf *
 /* Somebody else has declared the run ready: end the ready check, begin the health check. */
 void proc_assume_ready(struct proc *proc);
 
-/* Asks the run to stop, by `stop-command` or `stop-signal`, and ends its checks. */
-void proc_stop(struct proc *proc);
+/* Asks the run to stop, by `stop-command` or `stop-signal`, and ends its checks. The command writes
+ * to `output_fd`, which is borrowed for the call; -1 for /dev/null. */
+void proc_stop(struct proc *proc, int output_fd);
 
 /* Sends SIGKILL to all of the run. */
 void proc_kill(struct proc *proc);

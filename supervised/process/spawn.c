@@ -355,8 +355,10 @@ int spawn_start(struct spawner *spawner, struct task *task, struct plan *plan, s
 
     pid_t pid = take_off(flight);
     if (pid < 0) {
-        buf_fail(why, pid, "cannot create a process for %s: %s%s", plan->launch.argv[0],
-                 strerror(-pid), pid == -EAGAIN ? " (a limit on processes is reached)" : "");
+        buf_puts(why, "cannot create a process for ");
+        launch_add_program(&plan->launch, plan->launch.argv[0], why);
+        buf_printf(why, ": %s%s", strerror(-pid),
+                   pid == -EAGAIN ? " (a limit on processes is reached)" : "");
         flight_free(flight);
         return pid;
     }

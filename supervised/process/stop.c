@@ -240,12 +240,12 @@ static void on_stop_command_exit(void *context, const struct proc_exit *exit, in
     stop_by_signal(proc);
 }
 
-static bool stop_by_command(struct proc *proc)
+static bool stop_by_command(struct proc *proc, int output_fd)
 {
     AUTO_BUF struct buf why = { 0 };
     const struct helper_request request = {
         .command = proc->run_spec->stop_command,
-        .output_fd = -1,
+        .output_fd = output_fd,
         .exited = on_stop_command_exit,
         .context = proc,
     };
@@ -261,13 +261,13 @@ static bool stop_by_command(struct proc *proc)
     return true;
 }
 
-void proc_stop(struct proc *proc)
+void proc_stop(struct proc *proc, int output_fd)
 {
     if (proc->phase != PHASE_RUNNING || proc->stopping)
         return;
     proc->stopping = true;
     watch_stop(proc->watch);
-    if (!stop_by_command(proc))
+    if (!stop_by_command(proc, output_fd))
         stop_by_signal(proc);
 }
 

@@ -67,6 +67,7 @@ void node_status(const struct node *node, struct node_status *status)
         .pid = node->pid,
         .attempts = healthy ? 0 : node->attempts,
         .restarts = node->restarts,
+        .held = node->held,
         .age = age,
     };
     if (node->group) {

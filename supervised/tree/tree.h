@@ -151,7 +151,8 @@ struct tree_request {
 /* Withdraws a request that has not been answered. What it asked for still happens. */
 void tree_cancel(struct tree_request *request);
 
-/* These three are answered once the node is ready, or with FAULT_START_FAILED. */
+/* These three are answered once the node is ready, or with FAULT_START_FAILED. tree_start() also
+ * starts what was stopped, or has failed for good, below a group. */
 enum fault tree_start(struct node *node, struct tree_request *request, struct buf *why);
 enum fault tree_restart(struct node *node, struct tree_request *request, struct buf *why);
 enum fault tree_roll(struct node *node, struct tree_request *request, struct buf *why);
@@ -220,6 +221,7 @@ struct node_status {
     uint32_t restarts_in_window; /* a group's */
     uint32_t restarts;           /* by policy, in the node's whole life */
     uint32_t give_ups;
+    bool held;  /* an operator has stopped it */
     nsec_t age; /* in this state */
 };
 

@@ -103,6 +103,24 @@ def test_health_passes_over_stopped_members_but_not_the_node_asked_about(tree):
     assert tree.ctl("health").returncode == 3
 
 
+def test_health_fails_for_a_group_that_gave_up_until_an_operator_acts(daemon):
+    daemon.start("[group g]\nmax-restarts = 0\nrestart = temporary\n"
+                 "[child g/a]\ncommand = sleep 1000\n").reach("g")
+    daemon.kill("g/a")
+    daemon.reach("g", "stopped")
+    result = daemon.ctl("health")
+    assert result.returncode == 3 and result.stdout.startswith("g is stopped")
+    daemon.call("stop", name="g")
+    assert daemon.ctl("health").returncode == 0
+
+
+def test_start_of_a_group_starts_its_stopped_instances(daemon):
+    daemon.start("[child w]\ncommand = sleep 1000\ninstances = 2\n").reach("w")
+    assert daemon.ctl("stop", "w/0", "w/1").returncode == 0 and daemon.row("w/0")["held"] is True
+    assert daemon.ctl("start", "w").returncode == 0
+    assert {row["state"] for row in daemon.rows().values()} == {"running"}
+
+
 def test_health_lists_each_cause(daemon):
     daemon.start("[child step]\ncommand = true\nready = exit\n"
                  "[child db]\ncommand = sleep 1000\nready = notify\n"

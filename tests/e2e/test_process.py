@@ -145,6 +145,12 @@ def test_a_failed_start_gives_step_path_and_cause(daemon, kernel):
     assert daemon.rpc.refusal("start", name="c0").name == "start-failed"
 
 
+def test_a_failed_start_shows_no_variables_value(daemon):
+    daemon.start("[child a]\nenv = SECRET=hunter2\ncommand = /$SECRET/run x\nrestart = temporary\n")
+    assert "execute /$SECRET/run: No such file" in daemon.reach("a", "stopped")["detail"]
+    assert "hunter2" not in daemon.ctl("events", "--no-follow").stdout
+
+
 @on_each_spawn_path
 def test_a_program_that_exits_at_once_has_still_started(daemon, kernel):
     daemon.start("[child a]\nshell = exit 127\nrestart = temporary\nautostart = no\n"

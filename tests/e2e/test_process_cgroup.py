@@ -166,5 +166,5 @@ def test_a_limit_that_cannot_be_enforced_starts_nothing(cgroup, daemon, use, cau
     daemon.launch(f"[supervisor]\ncgroup = {use}\n[child first]\ncommand = touch @DIR@/ran\n"
                   + SLEEPER + "pids-max = 5\n", **inside(cgroup / "bare"))
     assert daemon.wait() != 0 and not (daemon.dir / "ran").exists()
-    assert "a: pids-max cannot be enforced" in daemon.text("stderr")
+    assert "pids-max cannot be enforced" in daemon.text("stderr")
     assert cause in daemon.text("stderr")

@@ -94,6 +94,15 @@ def test_a_stop_that_follows_the_spawn_at_once_ends_the_child(daemon, kernel, ke
     assert daemon.row("a")["state"] == "stopped"
 
 
+@pytest.mark.parametrize("keys, file", [("", "stdout"), ("stderr = @DIR@/errors\n", "errors")])
+def test_what_a_stop_command_says_goes_with_the_childs_stderr(daemon, keys, file):
+    daemon.start("[child a]\ncommand = sleep 600\nstop-command = sh -c 'echo no way >&2; exit 1'\n"
+                 + keys).reach("a")
+    daemon.call("stop", name="a")
+    daemon.wait_text(file, "no way\n")
+    assert "no way" in daemon.ctl("logs", "a").stdout
+
+
 def test_stop_command_replaces_the_signal_and_sees_what_the_child_saw(daemon):
     (daemon.dir / "env").write_text("WORD=first\n")
     script(daemon, "run", "trap 'echo >signalled' TERM; echo >up\n"
