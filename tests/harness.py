@@ -1,4 +1,5 @@
 """Runs the built programs and talks to them as a user would."""
+import contextlib
 import json
 import os
 import select
@@ -73,6 +74,22 @@ def descendants(pid):
     for child in found:
         found += children.get(child, [])
     return found
+
+
+@contextlib.contextmanager
+def killed_afterwards(pids):
+    """Kills those of the processes that are still there at the end, and no heir to their ids."""
+    handles = []
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            handles.append(os.pidfd_open(pid))
+    try:
+        yield
+    finally:
+        for handle in handles:
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(handle, signal.SIGKILL)
+            os.close(handle)
 
 
 def free_port():

@@ -170,7 +170,8 @@ def test_a_daemon_without_pids_does_not_blame_the_child(daemon):
     os.chown(daemon.dir, uid, uid)
     two_processes = lambda: resource.setrlimit(resource.RLIMIT_NPROC, (2, 2))  # noqa: E731
     keys = "stdout = null\nhealth = command true\nhealth-failures = 1"
-    daemon.start(tree(keys), user=uid, cwd="/", preexec_fn=two_processes)
+    daemon.start(tree(keys), user=uid, cwd="/", preexec_fn=two_processes,
+                 env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})  # that takes a process
     pid = wait_detail(daemon, "a", "cannot make the health check")["pid"]
     assert (daemon.row("a")["pid"], daemon.row("a")["state"]) == (pid, "running")
 

@@ -1,4 +1,5 @@
 """The daemon is killed with SIGKILL, and another starts on its socket."""
+import contextlib
 import os
 import shutil
 import signal
@@ -6,7 +7,8 @@ import socket
 import subprocess
 
 import pytest
-from harness import PATIENCE, alive, descendants, fixture_program, free_port, needs_root, wait_gone
+from harness import (PATIENCE, alive, descendants, fixture_program, free_port, killed_afterwards,
+                     needs_root, wait_gone)
 from processes import asleep, environment_of, on_each_spawn_path, pid_in, script
 
 RUN = "[child a]\ncommand = @DIR@/run\n"
@@ -16,24 +18,13 @@ IDLE = "while :; do sleep 0.02; done"
 @pytest.fixture
 def kill_daemon():
     """Kills a daemon, and after the test whatever it left that is still there."""
-    handles = []
+    with contextlib.ExitStack() as cleanup:
+        def kill(daemon):
+            cleanup.enter_context(killed_afterwards(descendants(daemon.process.pid)))
+            daemon.process.kill()
+            daemon.wait()
 
-    def kill(daemon):
-        for pid in descendants(daemon.process.pid):
-            try:
-                handles.append(os.pidfd_open(pid))
-            except ProcessLookupError:
-                pass
-        daemon.process.kill()
-        daemon.wait()
-
-    yield kill
-    for handle in handles:
-        try:
-            signal.pidfd_send_signal(handle, signal.SIGKILL)
-        except ProcessLookupError:
-            pass
-        os.close(handle)
+        yield kill
 
 
 @on_each_spawn_path

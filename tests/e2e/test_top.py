@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from harness import PATIENCE, SUPERVISECTL, program, wait_gone
+from harness import PATIENCE, SUPERVISECTL, descendants, killed_afterwards, program, wait_gone
 
 TREE = """
 [group app]
@@ -57,9 +57,11 @@ class Terminal:
     def close(self):
         if self.socket.exists():
             pids = self.tmux("display", "-p", "#{pid} #{pane_pid}").split()
-            self.tmux("kill-server")
-            for pid in pids:
-                wait_gone(int(pid))
+            # A hang-up can end LeakSanitizer's helper in mid-work, and then `top` never exits.
+            with killed_afterwards(descendants(int(pids[0]))):
+                self.tmux("kill-server")
+                for pid in pids:
+                    wait_gone(int(pid))
 
 
 @pytest.fixture

@@ -99,6 +99,8 @@ def test_abandoned_child_is_never_doubled_and_its_exit_is_reported(daemon):
 
     daemon.kill("deaf")
     assert story(daemon.events.through(type="child-started")) == ["cancelled deaf", "started deaf"]
+    daemon.configure(DEAF)
+    daemon.call("reload")
 
 
 def test_stopped_root_leaves_the_daemon_answering(daemon):
