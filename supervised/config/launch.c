@@ -19,7 +19,7 @@ static string_vector to_vector(const struct buf *strings)
 {
     size_t count = 0;
 
-    if (strings->failed)
+    if (strings->failed || !strings->data)
         return NULL;
     for (size_t at = 0; at < strings->len; at += strlen(strings->data + at) + 1)
         count++;

@@ -165,7 +165,7 @@ static enum fault signal_number(const struct call *call, int *number, struct buf
 enum fault method_signal(struct call *call, struct buf *why)
 {
     struct node *top;
-    int number;
+    int number = 0;
     bool reached = false;
     enum fault fault = signal_number(call, &number, why);
 

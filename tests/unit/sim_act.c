@@ -1,6 +1,8 @@
 #include "config/config.h"
 #include "tests/unit/sim.h"
 
+#include "tree/node.h"
+
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -132,9 +134,10 @@ static void publish(struct sim *sim, struct fake_node *subject)
     tree_condemn(subject->node, fails ? REASON_FAILED : REASON_DONE, "published");
 }
 
+/* By `stop-child`, or by a reload that has to wait for an abandoned child below it. */
 static bool is_leaving(const struct node *node)
 {
-    return node && (sim_notes(node)->leaving || is_leaving(node_parent(node)));
+    return node && (has(node, LEAVING) || is_leaving(node_parent(node)));
 }
 
 static void operate(struct sim *sim, struct node *node)
