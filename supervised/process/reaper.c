@@ -152,6 +152,18 @@ static bool reap(struct reaper *reaper, pid_t which)
     return true;
 }
 
+/* Returns whether there were any. */
+static bool reap_by_pidfds(struct reaper *reaper)
+{
+    struct epoll_event exited[BATCH];
+    int count = reaper->pidfd_count ? epoll_wait(reaper->pidfds.fd, exited, BATCH, 0) : 0;
+
+    for (int i = 0; i < count; i++)
+        if (reaper_find(reaper, exited[i].data.fd))
+            reap(reaper, exited[i].data.fd);
+    return count > 0;
+}
+
 static void tell_of_orphans(struct reaper *reaper)
 {
     if (!reaper->saw_orphan)
@@ -199,6 +211,8 @@ static bool sweep(struct reaper *reaper)
     for (nsec_t now = began; now - began < SWEEP_SLICE; now = clock_monotonic()) {
         if (reaper->buckets_to_ask > 0) {
             reap_bucket(reaper, --reaper->buckets_to_ask);
+        } else if (reap_by_pidfds(reaper)) {
+            continue;
         } else if (!reap(reaper, -1)) {
             rest_after(reaper, now);
             return true;
@@ -238,14 +252,8 @@ static void on_signal(struct ev_loop *loop, ev_io *watcher, int events)
 
 static void on_pidfds(struct ev_loop *loop, ev_io *watcher, int events)
 {
-    struct reaper *reaper = CONTAINER_OF(watcher, struct reaper, pidfds);
-    struct epoll_event exited[BATCH];
-    int count = epoll_wait(watcher->fd, exited, BATCH, 0);
-
     (void)loop, (void)events;
-    for (int i = 0; i < count; i++)
-        if (reaper_find(reaper, exited[i].data.fd))
-            reap(reaper, exited[i].data.fd);
+    reap_by_pidfds(CONTAINER_OF(watcher, struct reaper, pidfds));
 }
 
 int reaper_init(struct reaper *reaper, struct ev_loop *loop, size_t expected_tasks)

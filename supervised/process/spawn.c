@@ -192,7 +192,7 @@ void spawner_init(struct spawner *spawner, struct ev_loop *loop)
     TAILQ_INIT(&spawner->forked);
     TAILQ_INIT(&spawner->landed);
     ev_prepare_init(&spawner->glance, on_glance);
-    ev_set_priority(&spawner->glance, EV_MINPRI);
+    ev_set_priority(&spawner->glance, EV_MINPRI + 1);
     ev_prepare_start(loop, &spawner->glance);
     ev_idle_init(&spawner->wait, on_idle);
     ev_set_priority(&spawner->wait, EV_MINPRI);
