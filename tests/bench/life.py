@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import Sequence
 
-from peers import FILE, SOCKET, WORK, Peer, Runit, S6, Supervised, beacon, ctl, exe, write
+from peers import FILE, SOCKET, WORK, Bare, Peer, Runit, S6, Supervised, beacon, ctl, exe, write
 from rig import HOLD_OFF, Run, Samples, caller, median_of, request, run_once, running, workplace
 
 
@@ -21,25 +21,28 @@ def restarts(run: Run, work: str, among: Sequence[int]) -> Samples:
         yield work, run.peer.name, run.kill([number])
 
 
+def status(run: Run, work: str, name: str | None) -> Samples:
+    if not isinstance(run.peer, Bare):
+        lines = 1 if name else run.peer.n
+        yield work, run.peer.name, median_of(lambda: run_once(run.peer.status(name), lines))
+
+
 def small() -> Samples:
     for _ in range(5):
-        for peer in shuffled(Supervised(10), Runit(10)):
+        for peer in shuffled(Supervised(10), Runit(10), Bare(10)):
             with running(peer) as run:
                 yield "cold start, 10 children", peer.name, run.cold_ms()
                 time.sleep(0.2)
                 yield "private dirty memory, 10 children", peer.name, run.dirty_kib()
-                took = median_of(lambda: run_once(run.peer.status("s5"), 1))
-                yield "`status` of one among 10", peer.name, took
 
 
 def thousand() -> Samples:
-    for peer in shuffled(Supervised(1000), Runit(1000)):
+    for peer in shuffled(Supervised(1000), Runit(1000), Bare(1000)):
         with running(peer) as run:
             yield "cold start, 1,000 children", peer.name, run.cold_ms()
             time.sleep(HOLD_OFF)
             yield "private dirty memory, 1,000 children", peer.name, run.dirty_kib()
-            took = median_of(lambda: run_once(run.peer.status(None), 1000))
-            yield "`status` of 1,000", peer.name, took
+            yield from status(run, "`status` of 1,000", None)
             yield from restarts(run, "one restart among 1,000", range(1000))
             time.sleep(HOLD_OFF)
             yield "1,000 killed, until all are back", peer.name, run.kill(range(1000))
@@ -55,18 +58,24 @@ def thousand() -> Samples:
 
 
 def ten_thousand() -> Samples:
-    for peer in shuffled(Supervised(10000), S6(10000)):
+    for peer in shuffled(Supervised(10000), S6(10000), Bare(10000)):
         with running(peer) as run:
             yield "cold start, 10,000 children", peer.name, run.cold_ms()
+
+
+def one_of_many() -> Samples:
+    """Large trees beside small ones. They take turns, as the machine's own speed drifts."""
+    for peer in shuffled(Supervised(10000), Supervised(1000), Runit(10)):
+        with running(peer) as run:
+            run.cold_ms()
+            time.sleep(HOLD_OFF)
+            yield from status(run, f"`status` of one among {peer.n:,}", f"s{peer.n // 2}")
             if isinstance(peer, Supervised):
-                time.sleep(HOLD_OFF)
-                yield from restarts(run, "one restart among 10,000", range(10000))
-                took = median_of(lambda: run_once(run.peer.status("s5000"), 1))
-                yield "`status` of one among 10,000", peer.name, took
+                yield from restarts(run, f"one restart of {peer.n:,}", range(peer.n))
 
 
 def ordinary_programs() -> Samples:
-    for peer in shuffled(Supervised(1000, "beacon-dynamic"), Runit(1000, "beacon-dynamic")):
+    for peer in shuffled(*(kind(1000, "beacon-dynamic") for kind in (Supervised, Runit, Bare))):
         with running(peer) as run:
             yield "cold start, 1,000 dynamically linked", peer.name, run.cold_ms()
             time.sleep(HOLD_OFF)

@@ -136,6 +136,15 @@ class Cat(Peer):
         return ["sh", "-c", f"{self.command(0)} | cat > {LOGS}/current"]
 
 
+class Bare(Peer):
+    """No peer, but what the kernel alone costs: see bare.c."""
+
+    name = "bare"
+
+    def configure(self) -> list[str]:
+        return ["bare", str(self.n), exe(self.program), str(BEACONS)]
+
+
 class Supervised(Peer):
     """Defaults, output capture included; but no backoff and a parallel stop, like the peers."""
 

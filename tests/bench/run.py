@@ -23,6 +23,7 @@ import life  # noqa: E402
 import output  # noqa: E402
 import registry  # noqa: E402
 import width  # noqa: E402
+from peers import Bare  # noqa: E402
 from rig import Samples  # noqa: E402
 
 HERE = Path(__file__).resolve().parent
@@ -31,8 +32,9 @@ BIN = Path("/run/bin")
 
 # Each with the most rounds that it is worth.
 BENCHMARKS: dict[Callable[[], Samples], int] = {
-    life.small: 99, life.thousand: 99, life.ten_thousand: 3, life.ordinary_programs: 3,
-    life.checks: 3, life.as_init: 99, life.idle: 1, life.reloading: 3, life.watching: 3,
+    life.small: 99, life.thousand: 99, life.ten_thousand: 3, life.one_of_many: 99,
+    life.ordinary_programs: 3, life.checks: 3, life.as_init: 99, life.idle: 1, life.reloading: 3,
+    life.watching: 3,
     output.to_files: 99, output.to_console: 3, output.many_writers: 3, output.under_flood: 3,
     registry.registry: 3, width.storm: 3, width.verbs: 1, width.sets: 1, width.dynamic: 1,
 }
@@ -46,7 +48,6 @@ class Row(NamedTuple):
     peer_work: str = ""  # where the peer does other work than ours
 
 
-RESTART = "one restart among 1,000"
 FLOOD = "500 MB of raw lines"
 ROWS = [
     Row("cold start, 10 children", "ms", "runit", "3x"),
@@ -54,8 +55,8 @@ ROWS = [
     Row("cold start, 10,000 children", "ms", "s6", "7x"),
     Row("cold start, 1,000 dynamically linked", "ms", "runit"),
     Row("cold start, 1,000 under another user", "ms", "runit", "2x"),
-    Row(RESTART, "ms", "runit", "1.6x"),
-    Row("one restart among 10,000", "ms", "supervised", "1x", RESTART),
+    Row("one restart among 1,000", "ms", "runit", "1.6x"),
+    Row("one restart of 10,000", "ms", "supervised", "1x", "one restart of 1,000"),
     Row("one restart, dynamically linked", "ms", "runit"),
     Row("1,000 killed, until all are back", "ms", "runit", "2x"),
     Row("stop 1,000 in parallel", "ms", "runit", "5x"),
@@ -103,7 +104,7 @@ def print_table(rows: list[list[str]]) -> None:
 
 
 def report(medians: Medians) -> None:
-    table = [["Work", "supervised", "Beside", "Ratio", "Target"]]
+    table = [["Work", "supervised", "Beside", "Ratio", "Target", "Bare"]]
     for row in ROWS:
         ours = medians.get((row.work, "supervised"))
         theirs = medians.get((row.peer_work or row.work, row.peer))
@@ -113,7 +114,9 @@ def report(medians: Medians) -> None:
         if row.peer_work and who != "`ps ax`":
             who = f"{who}, {row.peer_work}".removeprefix("supervised, ")
         beside = [f"{who}: {figure(theirs)}", f"{theirs / ours:.2f}x"] if theirs else ["", ""]
-        table.append([row.work, f"{figure(ours)} {row.unit}".strip(), *beside, row.target])
+        bare = medians.get((row.work, Bare.name)) if row.unit == "ms" else None
+        table.append([row.work, f"{figure(ours)} {row.unit}".strip(), *beside, row.target,
+                      f"{theirs / bare:.2f}x" if theirs and bare else ""])
     print_table(table)
 
     table = [["Milliseconds, by number of children", *width.SHAPES]]
@@ -131,7 +134,7 @@ def install_programs() -> None:
     (BIN / "supervised-static").symlink_to(BUILD / "static/supervised")
     os.sync()  # until it is written out, a program's code counts as dirty memory
     for name, command in {"beacon": "musl-gcc beacon.c -static", "beacon-dynamic": "cc beacon.c",
-                          "caller": "cc caller.c -ljansson"}.items():
+                          "caller": "cc caller.c -ljansson", "bare": "cc bare.c"}.items():
         subprocess.run([*command.split(), "-D_GNU_SOURCE", "-O2", "-s", "-o", f"{BIN}/{name}"],
                        cwd=HERE, check=True)
     os.environ["PATH"] = f"{BIN}:{os.environ['PATH']}"
