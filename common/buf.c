@@ -9,7 +9,6 @@ enum { SMALLEST = 64 };
 
 char *buf_grow(struct buf *buf, size_t size)
 {
-
     size_t cap = MAX(MAX(buf->cap * 2, buf->len + size + 1), (size_t)SMALLEST);
     char *data = size < SIZE_MAX / 4 ? realloc(buf->data, cap) : NULL;
     if (!data) {

@@ -9,10 +9,11 @@
 
 enum { GUTTER = 2, NARROWEST_FOLD = 20 };
 
+/* Small, as touching fresh memory is much of what a large table costs. */
 struct cell {
-    size_t end;
-    size_t width;
-    enum colour colour;
+    uint64_t end : 40;
+    uint64_t width : 20; /* no column but the last is that wide */
+    uint64_t colour : 4; /* an enum colour */
 };
 
 static const char *const headings[COLUMNS] = {
@@ -26,7 +27,7 @@ static size_t end_cell(struct table *table, enum column column, size_t start, en
 
     if (cell.end > start)
         cell.width = view_width(table->text.data + start, cell.end - start);
-    table->widths[column] = MAX(table->widths[column], cell.width);
+    table->widths[column] = MAX(table->widths[column], (size_t)cell.width);
     buf_add(&table->cells, &cell, sizeof cell);
     return cell.end;
 }
