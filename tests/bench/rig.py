@@ -2,6 +2,7 @@
 from __future__ import annotations
 
 import json
+import mmap
 import os
 import shutil
 import signal
@@ -175,7 +176,17 @@ def workplace() -> Iterator[socket.socket]:
         shutil.rmtree(WORK)
 
 
+def touch_memory(peer: Peer) -> None:
+    """Uses and frees more memory than the run will need for its processes and its output.
+
+    A virtual machine gives idle memory back to its host, and the first use after that is many
+    times slower. Otherwise a run's time would depend on the run before it."""
+    megabytes = min(peer.n, 3000) + (1500 if peer.task else 0)
+    mmap.mmap(-1, megabytes << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+
+
 @contextmanager
 def running(peer: Peer) -> Iterator[Run]:
     with workplace() as reports:
+        touch_memory(peer)
         yield Run(peer, reports)
