@@ -11,6 +11,7 @@ ZSHDIR ?= $(DATADIR)/zsh/site-functions
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PYTEST ?= pytest-3
+LLVM ?= 22
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
 
@@ -24,7 +25,7 @@ WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-proto
 HARDENING = -fstack-protector-strong -fstack-clash-protection -fPIE
 ALL_CPPFLAGS = -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -DHASH_NONFATAL_OOM=1 \
 	-DVERSION='"$(VERSION)"' -I. -Isupervised $(CPPFLAGS)
-ALL_CFLAGS = -std=gnu11 -pthread -fno-strict-aliasing $(WARNINGS) $(HARDENING) $(CFLAGS)
+ALL_CFLAGS = -std=gnu23 -pthread -fno-strict-aliasing $(WARNINGS) $(HARDENING) $(CFLAGS)
 ALL_LDFLAGS = $(if $(filter 1,$(STATIC)),-static-pie -u static_libc_setup,-pie) \
 	-Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 
@@ -57,7 +58,13 @@ run: all
 clean:
 	rm -rf $(BUILD)
 
-$(BUILD)/obj/%.o: %.c | $(AFTER_DEPS)
+$(BUILD)/compiler-checked: | $(AFTER_DEPS)
+	@printf '#if __GNUC__ < 16 && __clang_major__ < 22\n#error\n#endif\n' | \
+		$(CC) -E - >/dev/null 2>&1 || \
+		{ echo "GCC 16 or later is needed, and '$(CC)' is not that: set CC" >&2; exit 1; }
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/obj/%.o: %.c | $(BUILD)/compiler-checked
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
@@ -87,18 +94,18 @@ $(BUILD)/supervisectl-top: $(call objects,$(TOP)) $(BUILD)/client.a $(BUILD)/com
 
 # ---- Debian packages that the other targets need ----
 #
-# `deps` is enough to build, run and test: tests that need more are skipped, and say so. Beware that
-# Debian starts the servers of `deps-real` as it installs them.
+# With GCC 16, `deps` is enough to build, run and test: tests that need more are skipped, and say
+# so. Beware that Debian starts the servers of `deps-real` as it installs them.
 
 .PHONY: deps deps-real deps-lint deps-fuzz deps-deb deps-bench
 
-deps: PACKAGES = gcc libc6-dev libev-dev libinih-dev libjansson-dev libncurses-dev uthash-dev \
-	check pkg-config python3-pytest git procps socat tmux
+deps: PACKAGES = binutils libc6-dev libev-dev libinih-dev libjansson-dev libncurses-dev \
+	uthash-dev check pkg-config python3-pytest git procps socat tmux
 deps-real: PACKAGES = busybox-static cpio e2fsprogs fish gunicorn nginx openssh-client \
 	openssh-server postgresql prometheus qemu-system-x86 redis-server ruby-foreman runc supervisor \
 	systemd wrk xz-utils zsh
-deps-lint: PACKAGES = clang-format clang-tidy mandoc mypy shellcheck
-deps-fuzz: PACKAGES = clang libclang-rt-dev
+deps-lint: PACKAGES = clang-format-$(LLVM) clang-tidy-$(LLVM) mandoc mypy shellcheck
+deps-fuzz: PACKAGES = clang-$(LLVM) libclang-rt-$(LLVM)-dev
 deps-deb: PACKAGES = build-essential debhelper lintian
 deps-bench: PACKAGES = iproute2 musl-tools procps runit s6 supervisor tini
 
@@ -120,9 +127,9 @@ $(BUILD)/unit/test_%: $(BUILD)/obj/tests/unit/test_%.o $(BUILD)/unit/support.a $
 	$(LINK) $(shell pkg-config --libs check) $(LDLIBS)
 
 # Stand-in programs for the tests. They are not under test, so they take no sanitizer.
-$(BUILD)/fixtures/%: tests/fixtures/%.c | $(AFTER_DEPS)
+$(BUILD)/fixtures/%: tests/fixtures/%.c | $(BUILD)/compiler-checked
 	@mkdir -p $(@D)
-	$(CC) -D_GNU_SOURCE -std=gnu11 -O2 $(WARNINGS) $(if $(filter lib%,$*),-shared -fPIC) -o $@ $<
+	$(CC) -D_GNU_SOURCE -std=gnu23 -O2 $(WARNINGS) $(if $(filter lib%,$*),-shared -fPIC) -o $@ $<
 
 fixtures: $(FIXTURES)
 
@@ -144,7 +151,7 @@ sanitize:
 
 # `make fuzz FUZZERS=NAME` runs one. The corpus and any finding stay in build/fuzz/.
 fuzz:
-	$(MAKE) CC=clang BUILD=$(BUILD)/fuzz CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' \
+	$(MAKE) CC=clang-$(LLVM) BUILD=$(BUILD)/fuzz CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' \
 		$(FUZZERS:%=fuzz-%)
 
 $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVES)
@@ -175,14 +182,14 @@ lint:
 	@$(MAKE) -j$(JOBS) -k -Otarget --no-print-directory lint-text $(LINT_C)
 
 lint-text:
-	@clang-format --dry-run --Werror $(call files,$(CODE),*.[ch])
+	@clang-format-$(LLVM) --dry-run --Werror $(call files,$(CODE),*.[ch])
 	shellcheck $(wildcard .ci/*) $(filter %.sh %.bash,$(call files,$(CODE) conf docs,*sh))
 	mandoc -Tlint -Wwarning $(MAN_PAGES)
 	$(if $(TYPED_PYTHON),mypy --strict --cache-dir=$(BUILD)/mypy $(TYPED_PYTHON))
 
 $(LINT_C): lint-c/%:
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -g0 -Werror -S -o - $* >/dev/null
-	@clang-tidy --quiet $* -- $(ALL_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics
+	@clang-tidy-$(LLVM) --quiet $* -- $(ALL_CPPFLAGS) -std=gnu23 -fno-caret-diagnostics
 
 # ---- Installing ----
 

@@ -10,10 +10,10 @@ enum { SMALLEST = 64 };
 char *buf_grow(struct buf *buf, size_t size)
 {
     size_t cap = MAX(MAX(buf->cap * 2, buf->len + size + 1), (size_t)SMALLEST);
-    char *data = size < SIZE_MAX / 4 ? realloc(buf->data, cap) : NULL;
+    char *data = size < SIZE_MAX / 4 ? realloc(buf->data, cap) : nullptr;
     if (!data) {
         buf->failed = true;
-        return NULL;
+        return nullptr;
     }
     buf->data = data;
     buf->cap = cap;
@@ -83,12 +83,12 @@ const char *buf_str(struct buf *buf)
 
 char *buf_take(struct buf *buf)
 {
-    char *text = NULL;
+    char *text = nullptr;
 
     if (!buf->failed && buf_reserve(buf, 0)) {
         text = buf->data;
         text[buf->len] = '\0';
-        buf->data = NULL;
+        buf->data = nullptr;
     }
     buf_free(buf);
     return text;
@@ -110,5 +110,5 @@ void buf_clear(struct buf *buf)
 void buf_free(struct buf *buf)
 {
     free(buf->data);
-    *buf = (struct buf){ 0 };
+    *buf = (struct buf){};
 }

@@ -7,7 +7,6 @@
 #include "common/util.h"
 
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -25,7 +24,7 @@ struct buf {
 /* For buf_reserve(), when there is no room. */
 char *buf_grow(struct buf *buf, size_t size);
 
-/* Room for `size` more bytes and a NUL, or NULL. The caller fills it and raises `len`. */
+/* Room for `size` more bytes and a NUL, or nullptr. The caller fills it and raises `len`. */
 static inline char *buf_reserve(struct buf *buf, size_t size)
 {
     return buf->cap - buf->len > size ? buf->data + buf->len : buf_grow(buf, size);
@@ -33,7 +32,7 @@ static inline char *buf_reserve(struct buf *buf, size_t size)
 
 static inline void buf_add(struct buf *buf, const void *bytes, size_t size)
 {
-    char *room = size ? buf_reserve(buf, size) : NULL;
+    char *room = size ? buf_reserve(buf, size) : nullptr;
 
     if (room) {
         memcpy(room, bytes, size);
@@ -59,10 +58,10 @@ void buf_vprintf(struct buf *buf, const char *format, va_list args) PRINTF_LIKE(
 /* Adds the cause of a failure to `why` and returns `code`, for `return buf_fail(...)`. */
 int buf_fail(struct buf *why, int code, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* The contents as a C string, valid until the next change. Never NULL. */
+/* The contents as a C string, valid until the next change. Never nullptr. */
 const char *buf_str(struct buf *buf);
 
-/* Empties the buffer and hands its contents over as a C string; NULL if anything failed. */
+/* Empties the buffer and hands its contents over as a C string; nullptr if anything failed. */
 char *buf_take(struct buf *buf);
 
 /* Removes the first `size` bytes. */

@@ -25,8 +25,8 @@ nsec_t clock_wall(void)
 void clock_stamp(nsec_t wall, char out[CLOCK_STAMP_LEN + 1])
 {
     /* Stamps come in runs within one second, and the calendar costs far more than the rest. */
-    static _Thread_local time_t cached_second = -1;
-    static _Thread_local char cached[CLOCK_STAMP_LEN + 1];
+    static thread_local time_t cached_second = -1;
+    static thread_local char cached[CLOCK_STAMP_LEN + 1];
     nsec_t time = wall < 0 ? 0 : wall;
     time_t second = time / SEC;
 

@@ -7,9 +7,9 @@
 
 typedef int64_t nsec_t;
 
-#define MSEC ((nsec_t)1000000)
-#define SEC (1000 * MSEC)
-#define NEVER INT64_MAX
+constexpr nsec_t MSEC = 1'000'000;
+constexpr nsec_t SEC = 1000 * MSEC;
+constexpr nsec_t NEVER = INT64_MAX;
 
 /* The length of 2027-01-02T03:04:05.678901Z. */
 enum { CLOCK_STAMP_LEN = 27 };

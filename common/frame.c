@@ -49,7 +49,7 @@ enum frame frame_next(struct frame_reader *reader, const char **line, size_t *si
             reader->scanned = held;
             break;
         }
-        reader->start += length + (newline != NULL);
+        reader->start += length + (newline != nullptr);
         reader->scanned = 0;
         reader->skipping = too_long && !newline;
         if (too_long && !reported)

@@ -7,9 +7,9 @@ json_t *json_text(const char *bytes, size_t size)
     if (text_valid_prefix(bytes, size) == size)
         return json_stringn_nocheck(size ? bytes : "", size);
 
-    AUTO_BUF struct buf clean = { 0 };
+    AUTO_BUF struct buf clean = {};
     text_add_utf8(&clean, bytes, size);
-    return clean.failed ? NULL : json_stringn_nocheck(clean.data, clean.len);
+    return clean.failed ? nullptr : json_stringn_nocheck(clean.data, clean.len);
 }
 
 static int add_piece(const char *bytes, size_t size, void *out)

@@ -17,13 +17,13 @@ static const char *absolute_variable(const char *name)
 {
     const char *value = getenv(name);
 
-    return value && value[0] == '/' ? value : NULL;
+    return value && value[0] == '/' ? value : nullptr;
 }
 
 /* Sets `folder` to where a daemon of this uid would be. False if it has no such place. */
 static bool default_folder(enum place place, uid_t uid, struct buf *folder)
 {
-    const char *parent = NULL;
+    const char *parent = nullptr;
 
     if (place == PLACE_RUN && uid == 0)
         parent = "/run";
@@ -51,26 +51,26 @@ static int add_cause(struct buf *why, int error, const char *path, const char *c
                     cause ? cause : strerror(-error));
 }
 
-/* Why somebody other than `uid` might have put a socket in the folder, or NULL. */
+/* Why somebody other than `uid` might have put a socket in the folder, or nullptr. */
 static const char *distrust(const char *folder, uid_t uid)
 {
     struct stat info;
 
     if (lstat(folder, &info) < 0)
-        return NULL;
+        return nullptr;
     if (info.st_uid != uid)
         return "refused, as another user owns that folder";
     if (!S_ISDIR(info.st_mode))
         return "refused, as that is not a folder";
     if (info.st_mode & (S_IWGRP | S_IWOTH))
         return "refused, as others may write to that folder";
-    return NULL;
+    return nullptr;
 }
 
 int socket_path_create(struct buf *path, struct buf *why)
 {
-    AUTO_BUF struct buf folder = { 0 };
-    AUTO_BUF struct buf unwritable = { 0 };
+    AUTO_BUF struct buf folder = {};
+    AUTO_BUF struct buf unwritable = {};
     uid_t uid = geteuid();
 
     for (enum place place = 0; place < PLACE_COUNT; place++) {
@@ -78,15 +78,15 @@ int socket_path_create(struct buf *path, struct buf *why)
             continue;
         const char *name = buf_str(&folder);
         bool exists = mkdir(name, 0700) == 0 || errno == EEXIST;
-        const char *doubt = exists ? distrust(name, uid) : NULL;
+        const char *doubt = exists ? distrust(name, uid) : nullptr;
 
         if (doubt) {
             add_cause(why, -EPERM, name, doubt);
         } else if (!exists || access(name, W_OK | X_OK) < 0) {
-            add_cause(&unwritable, -errno, name, NULL);
+            add_cause(&unwritable, -errno, name, nullptr);
         } else {
             buf_printf(path, "%s" SOCKET_NAME, name);
-            return path->failed ? add_cause(why, -ENOMEM, name, NULL) : 0;
+            return path->failed ? add_cause(why, -ENOMEM, name, nullptr) : 0;
         }
     }
     return buf_fail(why, -EACCES, "%s%s", why->len && unwritable.len ? "; " : "",
@@ -105,7 +105,7 @@ static int use_address(int fd, const char *path, bool binds)
         return -ENOENT;
     size_t size = (size_t)snprintf(address.sun_path, room, "%s", path);
     if (size >= room && name && access("/proc/self/fd", X_OK) == 0) {
-        AUTO_BUF struct buf parent = { 0 };
+        AUTO_BUF struct buf parent = {};
 
         buf_add(&parent, path, (size_t)(name - path) + 1);
         folder = parent.failed ? -1 : open(buf_str(&parent), O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -139,19 +139,19 @@ static int connect_to(const char *path, struct buf *why)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
-        return add_cause(why, -errno, path, NULL);
+        return add_cause(why, -errno, path, nullptr);
 
     int error = socket_path_dial(fd, path);
     if (error == 0)
         return fd;
     close(fd);
-    return add_cause(why, error, path, NULL);
+    return add_cause(why, error, path, nullptr);
 }
 
 /* Of several failures, being kept out says the most: there is a daemon. */
 static int connect_default(uid_t uid, int error, struct buf *why)
 {
-    AUTO_BUF struct buf path = { 0 };
+    AUTO_BUF struct buf path = {};
 
     for (enum place place = 0; place < PLACE_COUNT; place++) {
         if (!default_folder(place, uid, &path))
@@ -171,7 +171,7 @@ static int connect_default(uid_t uid, int error, struct buf *why)
 
 int socket_path_connect(const char *path, struct buf *why)
 {
-    AUTO_BUF struct buf tried = { 0 };
+    AUTO_BUF struct buf tried = {};
     uid_t uid = geteuid();
     int fd = path ? connect_to(path, &tried) : connect_default(uid, -ENOENT, &tried);
 

@@ -7,7 +7,7 @@
  * that were passed over because they cannot be trusted are named in `why`, also on success. */
 int socket_path_create(struct buf *path, struct buf *why);
 
-/* For the client: connects to `path`, or with NULL to the first default that answers from a
+/* For the client: connects to `path`, or with nullptr to the first default that answers from a
  * folder that can be trusted. Returns a blocking descriptor, or -errno with "PATH: cause" in `why`
  * for every path tried, joined by "; ". */
 int socket_path_connect(const char *path, struct buf *why);

@@ -109,7 +109,7 @@ static bool same_letter(char a, char b)
 static size_t edit_distance(const char *a, size_t a_size, const char *b, size_t b_size,
                             size_t bound)
 {
-    size_t rows[3][LONGEST_WORD + 2] = { 0 };
+    size_t rows[3][LONGEST_WORD + 2] = {};
 
     for (size_t j = 0; j <= MIN(b_size, bound); j++)
         rows[0][j] = j;

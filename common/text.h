@@ -29,7 +29,7 @@ size_t text_variable_length(const char *text);
 /* Finds the name that a misspelt word was meant to be. Set `word`, then offer each name. */
 struct suggestion {
     const char *word;
-    const char *best; /* NULL while no name is close enough */
+    const char *best; /* nullptr while no name is close enough */
     size_t distance;
 };
 

@@ -6,13 +6,14 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <string.h>
 
 #define DIGITS "0123456789"
 #define BLANKS " \t"
-#define DAY (86400 * SEC)
-#define LONGEST_DURATION (36525 * DAY)
+constexpr nsec_t DAY = 86400 * SEC;
+constexpr nsec_t LONGEST_DURATION = 36525 * DAY;
 
 bool value_is(const char *text, const char *keyword)
 {
@@ -90,7 +91,7 @@ int value_integer(const char *text, int64_t min, int64_t max, int64_t *out, stru
 int value_mode(const char *text, unsigned *out, struct buf *why)
 {
     const char *digits = strncasecmp(text, "0o", 2) == 0 ? text + 2 : text;
-    unsigned long mode = strtoul(digits, NULL, 8);
+    unsigned long mode = strtoul(digits, nullptr, 8);
 
     if (!*digits || digits[strspn(digits, "01234567")] || mode > 0777)
         return refuse(why, text, "is not an octal mode from 000 to 0777");
@@ -109,15 +110,15 @@ static const struct unit_of_measure *find_unit(const struct unit_of_measure *uni
     char word[16];
 
     if (size > sizeof(word) - 3)
-        return NULL;
+        return nullptr;
     snprintf(word, sizeof(word), " %.*s ", (int)size, name);
     while (units->names && !strcasestr(units->names, word))
         units++;
-    return units->names ? units : NULL;
+    return units->names ? units : nullptr;
 }
 
 /* Reads a decimal number and its unit, in integers so that 0.1s is exact. Too much is UINT64_MAX.
- * Returns the unit, or NULL. */
+ * Returns the unit, or nullptr. */
 static const struct unit_of_measure *read_amount(const char **text,
                                                  const struct unit_of_measure *units, uint64_t *out)
 {
@@ -131,11 +132,11 @@ static const struct unit_of_measure *read_amount(const char **text,
     uint64_t part = 0;
 
     if (!unit || (point == whole && end == fraction))
-        return NULL;
+        return nullptr;
     while (end > fraction)
         part = (part + (uint64_t)(*--end - '0') * unit->scale) / 10;
-    uint64_t count = point == whole ? 0 : strtoull(whole, NULL, 10);
-    if (__builtin_mul_overflow(count, unit->scale, out) || __builtin_add_overflow(*out, part, out))
+    uint64_t count = point == whole ? 0 : strtoull(whole, nullptr, 10);
+    if (ckd_mul(out, count, unit->scale) || ckd_add(out, *out, part))
         *out = UINT64_MAX;
     *text = name + name_size + strspn(name + name_size, BLANKS);
     return unit;
@@ -153,7 +154,7 @@ int value_duration(const char *text, nsec_t *out, struct buf *why)
         { " h hr hrs hour hours ", 3600 * SEC },
         { " d day days ", DAY },
         { " w week weeks ", 7 * DAY },
-        { NULL, 0 },
+        { nullptr, 0 },
     };
     const char *at = text;
     uint64_t total = 0;
@@ -179,7 +180,7 @@ int value_size(const char *text, uint64_t *out, struct buf *why)
     static const struct unit_of_measure units[] = {
         { "  b byte bytes ", 1 },        { " k kb ki kib ", 1ULL << 10 },
         { " m mb mi mib ", 1ULL << 20 }, { " g gb gi gib ", 1ULL << 30 },
-        { " t tb ti tib ", 1ULL << 40 }, { NULL, 0 },
+        { " t tb ti tib ", 1ULL << 40 }, { nullptr, 0 },
     };
     const char *at = text;
     uint64_t size;
@@ -200,7 +201,7 @@ int value_cpu(const char *text, uint64_t *out, struct buf *why)
         { "  cpu cpus core cores ", CORE },
         { " % ", CORE / 100 },
         { " m ", CORE / 1000 },
-        { NULL, 0 },
+        { nullptr, 0 },
     };
     const char *at = text;
     uint64_t quota;

@@ -9,7 +9,8 @@
 /* Whether `text` is that lower-case keyword, in any letter case and with `_` for `-`. */
 bool value_is(const char *text, const char *keyword);
 
-/* The index of a keyword among `names`, which end in NULL. The cause lists them, or suggests one.
+/* The index of a keyword among `names`, which end in nullptr. The cause lists them, or suggests
+ * one.
  */
 int value_keyword(const char *text, const char *const *names, int *out, struct buf *why);
 

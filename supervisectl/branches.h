@@ -13,7 +13,7 @@ struct branch {
 enum branch_style { BRANCH_BLANK, BRANCH_ASCII, BRANCH_UNICODE };
 enum { BRANCH_WIDTH = 3 }; /* columns for each level */
 
-/* One branch for each of a status's `nodes`, for the caller to free. NULL without memory. */
+/* One branch for each of a status's `nodes`, for the caller to free. nullptr without memory. */
 struct branch *branches_of(const json_t *nodes);
 
 /* Adds what stands before the row's name. */

@@ -23,7 +23,7 @@ static int run_top(const struct request *request)
     char self[PATH_MAX] = "";
 
     if (options->host_count > 1) {
-        view_complain(NULL, "`top` shows one host at a time");
+        view_complain(nullptr, "`top` shows one host at a time");
         return EXIT_USAGE;
     }
     if (options->socket)
@@ -33,15 +33,16 @@ static int run_top(const struct request *request)
     if (request->operand_count)
         *next++ = "--", *next++ = request->operands[0];
 
-    char *slash = readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : NULL;
+    char *slash =
+        readlink("/proc/self/exe", self, sizeof self - 1) > 0 ? strrchr(self, '/') : nullptr;
     for (size_t i = 0; slash && i < COUNT_OF(folders); i++) {
-        AUTO_BUF struct buf path = { 0 };
+        AUTO_BUF struct buf path = {};
 
         buf_printf(&path, "%.*s/%s%s", (int)(slash - self), self, folders[i], argv[0]);
         execv(buf_str(&path), (char *const *)argv);
     }
     execvp(argv[0], (char *const *)argv);
-    view_complain(NULL, "cannot run %s: %m", argv[0]);
+    view_complain(nullptr, "cannot run %s: %m", argv[0]);
     return EXIT_REFUSED;
 }
 
@@ -182,7 +183,7 @@ const struct command commands[] = {
       .summary = "explain a command",
       .details = "The manual is supervisectl(1).\n",
       .examples = "help restart\n" },
-    { 0 },
+    {},
 };
 /* clang-format on */
 
@@ -210,5 +211,5 @@ const struct command *command_find(const char *name, struct buf *why)
     buf_printf(why, "unknown command `%s`", name);
     if (suggestion.best)
         buf_printf(why, "; did you mean `%s`?", suggestion.best);
-    return NULL;
+    return nullptr;
 }

@@ -15,7 +15,7 @@ enum command_trait {
 
 struct command {
     const char *name;
-    const char *heading;                       /* of the part of the help that it opens, or NULL */
+    const char *heading; /* of the part of the help that it opens, or nullptr */
     int (*run)(const struct request *request); /* returns the exit code */
     enum param_id operands[MOST_OPERANDS];
     size_t required;  /* of the operands */
@@ -29,7 +29,7 @@ struct command {
 /* Ends with a row that has no name. */
 extern const struct command commands[];
 
-/* NULL, with a hint in `why`, if there is none. */
+/* nullptr, with a hint in `why`, if there is none. */
 const struct command *command_find(const char *name, struct buf *why);
 
 /* status.c */
@@ -63,7 +63,7 @@ int proxy_run(const struct request *request);
 /* help.c */
 int help_run(const struct request *request);
 
-/* Prints the help for a command, or for NULL the overview. Returns the exit code. */
+/* Prints the help for a command, or for nullptr the overview. Returns the exit code. */
 int help_print(const struct command *command);
 
 /* Adds the command's name, operands and options on one line. */

@@ -9,7 +9,7 @@
 enum { OFFER_FILES = EXIT_ANSWER_IS_NO };
 
 /* A daemon that is stuck must not take the user's shell with it. */
-#define PATIENCE (3 * SEC)
+constexpr nsec_t PATIENCE = 3 * SEC;
 
 /* One line: the word, and after a tab what it is. Names go as they are, to be typed, and a node's
  * name holds no control. */
@@ -33,7 +33,7 @@ static void offer_commands(struct buf *out, const char *prefix)
 static void offer_options(struct buf *out, const char *prefix, const struct command *command)
 {
     uint32_t allowed = GLOBAL_PARAMS | (command ? command->options : 0);
-    AUTO_BUF struct buf word = { 0 };
+    AUTO_BUF struct buf word = {};
 
     for (enum param_id id = 0; id < PARAM_END; id++) {
         if (allowed & PARAM_BIT(id) && param_table[id].help) {
@@ -90,8 +90,8 @@ static enum param_id next_operand(const struct request *line)
 
 int complete_run(const struct request *request)
 {
-    __attribute__((cleanup(request_free))) struct request line = { 0 };
-    AUTO_BUF struct buf out = { 0 };
+    __attribute__((cleanup(request_free))) struct request line = {};
+    AUTO_BUF struct buf out = {};
     size_t count = request->operand_count ?: 1;
     const char *word = request->operands[count - 1] ?: "";
     AUTO_FREE const char **argv = calloc(count + 1, sizeof *argv);

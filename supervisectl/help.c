@@ -112,7 +112,7 @@ static void add_command(struct buf *out, const struct command *command)
 
 int help_print(const struct command *command)
 {
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf out = {};
 
     if (command)
         add_command(&out, command);
@@ -123,11 +123,11 @@ int help_print(const struct command *command)
 
 int help_run(const struct request *request)
 {
-    AUTO_BUF struct buf why = { 0 };
-    const struct command *command = NULL;
+    AUTO_BUF struct buf why = {};
+    const struct command *command = nullptr;
 
     if (request->operand_count && !(command = command_find(request->operands[0], &why))) {
-        view_complain(NULL, "%s", buf_str(&why));
+        view_complain(nullptr, "%s", buf_str(&why));
         return EXIT_USAGE;
     }
     return help_print(command);

@@ -15,9 +15,9 @@
 #include <unistd.h>
 
 /* A link that has been quiet is asked a question, and is lost if it stays quiet. */
-#define QUIET (5 * SEC)
-#define PATIENCE (10 * SEC)
-#define PROMPT_PATIENCE (115 * SEC) /* as long as sshd waits for a password */
+constexpr nsec_t QUIET = 5 * SEC;
+constexpr nsec_t PATIENCE = 10 * SEC;
+constexpr nsec_t PROMPT_PATIENCE = 115 * SEC; /* as long as sshd waits for a password */
 
 enum { PING_ID = 0 };
 
@@ -36,9 +36,9 @@ struct link {
 
 int link_connect(const char *socket, struct buf *why)
 {
-    AUTO_BUF struct buf tried = { 0 };
+    AUTO_BUF struct buf tried = {};
     const char *inherited = getenv("SUPERVISED_SOCKET");
-    int fd = socket_path_connect(socket ?: inherited && *inherited ? inherited : NULL, &tried);
+    int fd = socket_path_connect(socket ?: inherited && *inherited ? inherited : nullptr, &tried);
 
     if (fd < 0)
         buf_printf(why, "%s %s", fd == -EACCES ? "cannot use" : "no daemon at", buf_str(&tried));
@@ -51,17 +51,17 @@ struct link *link_open(const char *host, const char *socket, struct buf *why)
 
     if (!link) {
         errno = buf_fail(why, ENOMEM, "out of memory");
-        return NULL;
+        return nullptr;
     }
     int fd = host ? ssh_start(&link->ssh, host, socket, why) : link_connect(socket, why);
     if (fd < 0) {
         free(link);
         errno = -fd;
-        return NULL;
+        return nullptr;
     }
     fcntl(fd, F_SETFL, O_NONBLOCK);
     link->fd = fd;
-    link->remote = host != NULL;
+    link->remote = host != nullptr;
     link->deadline = clock_monotonic() + QUIET;
     return link;
 }
@@ -170,8 +170,8 @@ json_t *link_next(struct link *link)
     while (!link->garbled && frame_next(&link->in, &line, &size) == FRAME_LINE) {
         /* The remote user's shell may print things before it runs the proxy. */
         bool noisy = link->remote && !link->heard;
-        const char *start = (noisy ? memchr(line, '{', size) : NULL) ?: line;
-        json_t *message = json_loadb(start, size - (size_t)(start - line), 0, NULL);
+        const char *start = (noisy ? memchr(line, '{', size) : nullptr) ?: line;
+        json_t *message = json_loadb(start, size - (size_t)(start - line), 0, nullptr);
         const json_t *id = json_object_get(message, "id");
 
         if (json_object_get(message, "jsonrpc")) {
@@ -183,7 +183,7 @@ json_t *link_next(struct link *link)
         }
         json_decref(message);
     }
-    return NULL;
+    return nullptr;
 }
 
 enum exit_code link_error_code(const json_t *error)

@@ -9,9 +9,9 @@
 
 static int report_usage(const struct command *command, const char *cause)
 {
-    AUTO_BUF struct buf synopsis = { 0 };
+    AUTO_BUF struct buf synopsis = {};
 
-    view_complain(NULL, "%s", cause);
+    view_complain(nullptr, "%s", cause);
     if (command) {
         help_add_synopsis(&synopsis, command);
         fprintf(stderr, "Usage: supervisectl %s\n", buf_str(&synopsis));
@@ -23,7 +23,7 @@ static int report_usage(const struct command *command, const char *cause)
 
 static int print_version(void)
 {
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf out = {};
 
     buf_puts(&out, "supervisectl " VERSION "\n");
     return view_print(&out) ? EXIT_OK : EXIT_REFUSED;
@@ -31,8 +31,8 @@ static int print_version(void)
 
 int main(int argc, char **argv)
 {
-    __attribute__((cleanup(request_free))) struct request request = { 0 };
-    AUTO_BUF struct buf why = { 0 };
+    __attribute__((cleanup(request_free))) struct request request = {};
+    AUTO_BUF struct buf why = {};
 
     closed_streams_fill(O_RDONLY); /* so that a write still fails */
     /* Left alone, jansson would open /dev/urandom. Every key that it hashes is the daemon's. */

@@ -112,7 +112,7 @@ static void add_state(struct exposition *exposition, const char *current)
 /* Whole seconds: `since` is worked out from two clocks, so its last digits waver. */
 static void add_start_time(struct exposition *exposition, const char *since)
 {
-    struct tm fields = { 0 };
+    struct tm fields = {};
 
     if (strptime(since, "%Y-%m-%dT%H:%M:%S", &fields))
         add_sample(exposition, START_TIME, timegm(&fields));
@@ -164,7 +164,7 @@ static void add_source(struct exposition *exposition, const struct metrics_sourc
         add_label(&exposition->labels, "host", source->host);
     size_t shared = exposition->labels.len;
 
-    add_sample(exposition, UP, source->nodes != NULL);
+    add_sample(exposition, UP, source->nodes != nullptr);
     json_array_foreach(source->nodes, index, row) {
         exposition->labels.len = shared;
         add_row(exposition, row);
@@ -173,7 +173,7 @@ static void add_source(struct exposition *exposition, const struct metrics_sourc
 
 void metrics_format(struct buf *out, const struct metrics_source *sources, size_t count)
 {
-    struct exposition exposition = { 0 };
+    struct exposition exposition = {};
 
     for (size_t i = 0; i < count; i++)
         add_source(&exposition, &sources[i]);

@@ -7,8 +7,8 @@
 
 /* What one daemon answered to `status` with `usage: true`. */
 struct metrics_source {
-    const char *host;    /* NULL for the local daemon */
-    const json_t *nodes; /* the array of rows; NULL when the daemon gave no answer */
+    const char *host;    /* nullptr for the local daemon */
+    const json_t *nodes; /* the array of rows; nullptr when the daemon gave no answer */
 };
 
 /* Adds one exposition that covers all the sources. */

@@ -42,5 +42,5 @@ int options_add_host(struct options *options, const char *host, struct buf *why)
 void options_free(struct options *options)
 {
     free(options->hosts);
-    *options = (struct options){ 0 };
+    *options = (struct options){};
 }

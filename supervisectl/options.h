@@ -13,7 +13,7 @@ enum exit_code {
 };
 
 struct options {
-    const char *socket; /* -s, or NULL */
+    const char *socket; /* -s, or nullptr */
     const char **hosts; /* each -H; none means this machine */
     size_t host_count;
     bool json;

@@ -8,7 +8,7 @@
 
 static json_t *parse_text(const char *text, struct buf *why)
 {
-    json_t *value = *text ? json_string(text) : NULL;
+    json_t *value = *text ? json_string(text) : nullptr;
 
     if (!value)
         buf_puts(why, *text ? "it is not UTF-8" : "it is empty");
@@ -19,7 +19,7 @@ static json_t *parse_number(const char *text, struct buf *why)
 {
     int64_t number;
 
-    return value_integer(text, 0, INT64_MAX, &number, why) < 0 ? NULL : json_integer(number);
+    return value_integer(text, 0, INT64_MAX, &number, why) < 0 ? nullptr : json_integer(number);
 }
 
 /* The name travels, not the number, which may differ on another host. */
@@ -27,7 +27,7 @@ static json_t *parse_signal(const char *text, struct buf *why)
 {
     int number;
 
-    return value_signal(text, &number, why) < 0 ? NULL : parse_text(text, why);
+    return value_signal(text, &number, why) < 0 ? nullptr : parse_text(text, why);
 }
 
 static json_t *parse_timeout(const char *text, struct buf *why)
@@ -35,19 +35,17 @@ static json_t *parse_timeout(const char *text, struct buf *why)
     nsec_t duration = 0;
 
     if (strcasecmp(text, "never") != 0 && value_duration(text, &duration, why) < 0)
-        return NULL;
+        return nullptr;
     return json_integer((duration + MSEC - 1) / MSEC);
 }
 
-static json_t *parse_on(const char *text, struct buf *why)
+static json_t *parse_on(const char *, struct buf *)
 {
-    (void)text, (void)why;
     return json_true();
 }
 
-static json_t *parse_off(const char *text, struct buf *why)
+static json_t *parse_off(const char *, struct buf *)
 {
-    (void)text, (void)why;
     return json_false();
 }
 

@@ -58,12 +58,12 @@ static void pass_answers(struct proxy *proxy)
 
 int proxy_run(const struct request *request)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct proxy proxy = { .daemon = link_connect(request->options.socket, &why) };
 
     if (proxy.daemon < 0) {
-        view_complain(NULL, "%s", buf_str(&why));
-        return link_loss_code(NULL, proxy.daemon);
+        view_complain(nullptr, "%s", buf_str(&why));
+        return link_loss_code(nullptr, proxy.daemon);
     }
     while (!proxy.ended) {
         bool holding = proxy.requests.len > 0;

@@ -1,7 +1,6 @@
 #include "supervisectl/region.h"
 
 #include <jansson.h>
-#include <stdalign.h>
 #include <stddef.h>
 #include <stdint.h>
 

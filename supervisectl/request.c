@@ -37,8 +37,8 @@ static int start_parser(struct parser *parser)
         const struct param *param = &param_table[id];
 
         if (param->option)
-            *option++ =
-                (struct option){ param->option, param->value != NULL, NULL, FIRST_LONG + (int)id };
+            *option++ = (struct option){ param->option, param->value != nullptr, nullptr,
+                                         FIRST_LONG + (int)id };
         if (param->letter)
             *letter++ = param->letter;
         if (param->letter && param->value)
@@ -79,7 +79,7 @@ static int check_choice(const struct param *param, const char *text, struct buf 
 static int set_param(struct request *request, enum param_id id, const char *text, struct buf *why)
 {
     const struct param *param = &param_table[id];
-    AUTO_BUF struct buf cause = { 0 };
+    AUTO_BUF struct buf cause = {};
 
     if (!param->key)
         return 0;
@@ -97,7 +97,7 @@ static int decode_socket(struct request *request, const char *hex, struct buf *w
     for (; *hex; hex += 2) {
         if (!isxdigit((unsigned char)hex[0]) || !isxdigit((unsigned char)hex[1]))
             return buf_fail(why, -EINVAL, "bad --socket-hex: it takes pairs of hex digits");
-        buf_putc(path, (char)strtol((char[]){ hex[0], hex[1], '\0' }, NULL, 16));
+        buf_putc(path, (char)strtol((char[]){ hex[0], hex[1], '\0' }, nullptr, 16));
     }
     request->options.socket = buf_str(path);
     return path->failed ? buf_fail(why, -ENOMEM, "out of memory") : 0;
@@ -111,7 +111,7 @@ static int take_option(struct request *request, enum param_id id, const char *te
         request->options.socket = text;
         return *text ? 0 : buf_fail(why, -EINVAL, "bad --socket: it is empty");
     case PARAM_SOCKET_HEX:
-        request->options.socket = NULL;
+        request->options.socket = nullptr;
         return decode_socket(request, text, why);
     case PARAM_HOST:
         return options_add_host(&request->options, text, why);
@@ -215,7 +215,7 @@ static int take_rest(struct parser *parser)
 /* Returns 1 if there may be more, 0 at the end, or -errno. */
 static int take_next(struct parser *parser)
 {
-    int found = getopt_long(parser->argc, parser->argv, parser->letters, parser->options, NULL);
+    int found = getopt_long(parser->argc, parser->argv, parser->letters, parser->options, nullptr);
     int error;
 
     if (found == -1)
@@ -258,8 +258,8 @@ static const char *own_name(const struct request *request)
 
     if (!(request->command->traits & TAKES_OWN_NAME) || request->options.host_count ||
         (socket && strcmp(socket, getenv("SUPERVISED_SOCKET") ?: socket) != 0))
-        return NULL;
-    return name && *name ? name : NULL;
+        return nullptr;
+    return name && *name ? name : nullptr;
 }
 
 static int default_to_self(struct request *request, struct buf *why)
@@ -324,7 +324,7 @@ int request_parse(struct request *request, int argc, char **argv, struct buf *wh
 
 enum param_id request_skim(struct request *request, int argc, char **argv)
 {
-    AUTO_BUF struct buf ignored = { 0 };
+    AUTO_BUF struct buf ignored = {};
     struct parser parser = { request, argc, argv, .why = &ignored };
 
     if (start_parser(&parser) < 0)

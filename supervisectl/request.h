@@ -42,12 +42,12 @@ enum param_id {
 #define GLOBAL_PARAMS (PARAM_BIT(PARAM_END) - PARAM_BIT(PARAM_SOCKET))
 
 struct param {
-    const char *option; /* without its dashes; NULL for an operand */
+    const char *option; /* without its dashes; nullptr for an operand */
     char letter;        /* or 0 */
-    const char *value;  /* what stands for it in help; NULL for a switch */
-    const char *help;   /* NULL hides it */
+    const char *value;  /* what stands for it in help; nullptr for a switch */
+    const char *help;   /* nullptr hides it */
     const char *key;    /* in the method's params; NULL if it is the client's own */
-    /* Returns NULL with the cause in `why`. */
+    /* Returns nullptr with the cause in `why`. */
     json_t *(*parse)(const char *text, struct buf *why);
     const char *choices; /* words between blanks: all that it takes, or for a signal the usual */
 };
@@ -56,7 +56,7 @@ extern const struct param param_table[PARAM_END];
 
 struct request {
     struct options options;
-    const struct command *command; /* NULL if none was named */
+    const struct command *command; /* nullptr if none was named */
     uint32_t given;                /* the bits of its options */
     json_t *params;                /* for the method; of several names, the first */
     const char **operands;

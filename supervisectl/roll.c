@@ -11,7 +11,7 @@ static void on_unsubscribed(struct peer *peer, const struct answer *answer)
 {
     struct roll *roll = peer->state;
     json_auto_t *error = json_incref(roll->error);
-    struct answer outcome = { error ? NULL : json_null(), error, answer->name };
+    struct answer outcome = { error ? nullptr : json_null(), error, answer->name };
     answer_fn *on_answer = roll->on_answer;
 
     roll_free(roll);
@@ -105,5 +105,5 @@ void roll_free(struct roll *roll)
     json_decref(roll->arguments);
     json_decref(roll->members);
     json_decref(roll->error);
-    *roll = (struct roll){ 0 };
+    *roll = (struct roll){};
 }

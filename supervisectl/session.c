@@ -7,8 +7,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define FIRST_BACKOFF (200 * MSEC)
-#define LONGEST_BACKOFF (10 * SEC)
+constexpr nsec_t FIRST_BACKOFF = 200 * MSEC;
+constexpr nsec_t LONGEST_BACKOFF = 10 * SEC;
 
 struct open_call {
     STAILQ_ENTRY(open_call) of_peer;
@@ -19,7 +19,7 @@ struct open_call {
 
 void peer_call(struct peer *peer, const char *method, json_t *params, answer_fn *on_answer)
 {
-    struct open_call *call = params ? calloc(1, sizeof *call) : NULL;
+    struct open_call *call = params ? calloc(1, sizeof *call) : nullptr;
 
     if (!call) {
         json_decref(params);
@@ -55,7 +55,7 @@ static void hang_up(struct peer *peer)
         free_call(call);
     }
     link_close(peer->link);
-    peer->link = NULL;
+    peer->link = nullptr;
     peer->listening = false;
 }
 
@@ -91,7 +91,7 @@ void peer_lose(struct peer *peer, const char *cause)
 static void dial(struct peer *peer)
 {
     const struct script *script = peer->session->script;
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     peer->retry = NEVER;
     peer->link = link_open(peer->host, peer->session->request->options.socket, &why);
@@ -116,7 +116,7 @@ static void take_answer(struct peer *peer, json_t *message)
     if (!call)
         return;
     STAILQ_REMOVE(&peer->calls, call, open_call, of_peer);
-    answer.result = answer.error ? NULL : json_object_get(message, "result") ?: json_null();
+    answer.result = answer.error ? nullptr : json_object_get(message, "result") ?: json_null();
     answer.name = json_string_value(call->name) ?: "";
     peer->session->answered = true;
     call->on_answer(peer, &answer);
@@ -131,7 +131,7 @@ static bool expects_more(const struct peer *peer)
 static void serve(struct peer *peer)
 {
     const struct script *script = peer->session->script;
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     int error = link_pump(peer->link, &why);
 
     if (error) {
@@ -198,7 +198,7 @@ static enum exit_code converse(struct session *session, struct pollfd *fds)
         if (is_hopeless(session))
             return EXIT_NO_DAEMON;
         if (poll(fds, session->peer_count + 1, timeout) < 0 && errno != EINTR) {
-            view_complain(NULL, "cannot wait for the daemon: %m");
+            view_complain(nullptr, "cannot wait for the daemon: %m");
             return EXIT_REFUSED;
         }
         if (fds[session->peer_count].revents)
@@ -238,12 +238,12 @@ enum exit_code session_run(const struct request *request, const struct script *s
     };
 
     if (!peers || !fds || !states) {
-        view_complain(NULL, "out of memory");
+        view_complain(nullptr, "out of memory");
         return EXIT_REFUSED;
     }
     for (size_t i = 0; i < count; i++) {
         peers[i].session = &session;
-        peers[i].host = options->host_count ? options->hosts[i] : NULL;
+        peers[i].host = options->host_count ? options->hosts[i] : nullptr;
         peers[i].state = states + i * script->state_size;
         STAILQ_INIT(&peers[i].calls);
         dial(&peers[i]);

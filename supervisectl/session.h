@@ -39,7 +39,7 @@ struct script {
 /* One daemon. It is finished when it owes no answer and is not `listening`. */
 struct peer {
     struct session *session;
-    const char *host;    /* NULL for this machine */
+    const char *host;    /* nullptr for this machine */
     void *state;         /* the script's own: `state_size` bytes, at first all zeroes */
     enum exit_code code; /* the worst so far */
     bool listening;      /* for notifications */

@@ -16,11 +16,11 @@ enum { EXIT_WAIT_MS = 200, EXPLAINED_LINES = 2 };
 
 /* ssh joins its arguments into a line for the remote user's shell, and no quoting holds in every
  * shell. So the command is made of fixed words, and a socket's path travels as hex digits. */
-static _Noreturn void run_ssh(const char *host, const char *socket)
+[[noreturn]] static void run_ssh(const char *host, const char *socket)
 {
     const char *program = getenv("SUPERVISED_SSH");
-    struct buf script = { 0 };
-    struct buf path = { 0 };
+    struct buf script = {};
+    struct buf path = {};
 
     if (!program || !*program)
         program = "ssh";
@@ -31,8 +31,8 @@ static _Noreturn void run_ssh(const char *host, const char *socket)
 
     const char *argv[] = {
         "/bin/sh", "-c",           buf_str(&script), program,
-        host,      "supervisectl", "proxy",          socket ? buf_str(&path) : NULL,
-        NULL
+        host,      "supervisectl", "proxy",          socket ? buf_str(&path) : nullptr,
+        nullptr
     };
     /* The local shell is only there to split a SUPERVISED_SSH that has options. */
     bool has_options = strpbrk(program, " \t") && access(program, X_OK) < 0;
@@ -84,7 +84,7 @@ static int reap(struct ssh *ssh)
             ssh->pid = 0;
             return status;
         }
-        poll(NULL, 0, 1);
+        poll(nullptr, 0, 1);
     }
     return -1;
 }
@@ -92,11 +92,12 @@ static int reap(struct ssh *ssh)
 static void add_last_lines(struct buf *why, char *text)
 {
     static const char own_prefix[] = "supervisectl: ";
-    const char *lines[EXPLAINED_LINES] = { 0 };
+    const char *lines[EXPLAINED_LINES] = {};
     size_t count = 0;
     char *rest;
 
-    for (char *line = strtok_r(text, "\r\n", &rest); line; line = strtok_r(NULL, "\r\n", &rest)) {
+    for (char *line = strtok_r(text, "\r\n", &rest); line;
+         line = strtok_r(nullptr, "\r\n", &rest)) {
         bool own = strncmp(line, own_prefix, strlen(own_prefix)) == 0;
 
         lines[count++ % EXPLAINED_LINES] = own ? line + strlen(own_prefix) : line;
@@ -130,7 +131,7 @@ void ssh_stop(struct ssh *ssh)
     }
     if (ssh->pid) {
         kill(ssh->pid, SIGKILL);
-        waitpid(ssh->pid, NULL, 0);
+        waitpid(ssh->pid, nullptr, 0);
     }
     close(ssh->errors);
 }

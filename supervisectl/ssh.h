@@ -11,7 +11,7 @@ struct ssh {
 };
 
 /* Runs `supervisectl proxy` on `host`, which options_add_host() has accepted, for `socket` or with
- * NULL for the default there. Returns a stream socket joined to it, or -errno. */
+ * nullptr for the default there. Returns a stream socket joined to it, or -errno. */
 int ssh_start(struct ssh *ssh, const char *host, const char *socket, struct buf *why);
 
 /* Adds, on one line, the last things that ssh said, or else how it ended. */

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* Hosts that answer this close together are shown in the order given, with columns in common. */
-#define GRACE (250 * MSEC)
+constexpr nsec_t GRACE = 250 * MSEC;
 
 struct status {
     json_t *nodes;      /* that wait to be shown */
@@ -75,9 +75,9 @@ static void show_status(struct session *session)
         struct status *status = peer->state;
 
         if (status->nodes)
-            table_add(table, session->peer_count > 1 ? peer->host : NULL, status->nodes);
+            table_add(table, session->peer_count > 1 ? peer->host : nullptr, status->nodes);
         json_decref(status->nodes);
-        status->nodes = NULL;
+        status->nodes = nullptr;
     }
     table_render(table, &session->out);
 }

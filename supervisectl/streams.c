@@ -208,7 +208,7 @@ static int run_stream(const struct request *request, const struct stream *stream
         .state_size = sizeof(struct follower),
         .begin = begin,
         .notice = on_notice,
-        .outage = follows ? on_outage : NULL,
+        .outage = follows ? on_outage : nullptr,
         .finish = finish,
         .context = stream,
     };

@@ -80,7 +80,7 @@ void table_add(struct table *table, const char *host, const json_t *nodes)
 
     table->cells.failed |= !branches;
     if (!table->has_heading)
-        add_heading(table, host != NULL);
+        add_heading(table, host != nullptr);
     for (size_t i = 0; branches && i < json_array_size(nodes); i++)
         add_row(table, host, json_array_get(nodes, i), branches[i]);
 }

@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define FIRST_NOTE SEC
-#define NEXT_NOTE (500 * MSEC)
+constexpr nsec_t FIRST_NOTE = SEC;
+constexpr nsec_t NEXT_NOTE = 500 * MSEC;
 
 enum { LAST_LINES = 10 };
 
@@ -28,7 +28,7 @@ static void on_logs(struct peer *peer, const struct answer *answer)
 {
     struct verb *verb = peer->state;
 
-    verb->open_logs += answer->result != NULL;
+    verb->open_logs += answer->result != nullptr;
     peer->listening = verb->open_logs > 0;
 }
 
@@ -61,7 +61,7 @@ static void on_notice(struct peer *peer, const char *method, json_t *record)
     } else if (json_object_get(record, "text") &&
                view_integer(record, "epoch") >=
                    view_integer(verb->failed, view_string(record, "name"))) {
-        AUTO_BUF struct buf line = { 0 };
+        AUTO_BUF struct buf line = {};
 
         peer_mark(peer, record);
         view_log(&line, record, false);
@@ -85,7 +85,7 @@ static bool report(struct peer *peer, const struct answer *answer)
 /* The row that best says what holds things up: a process on its way, else the first that waits. */
 static const json_t *holdup(const json_t *nodes)
 {
-    const json_t *waiting = NULL;
+    const json_t *waiting = nullptr;
 
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *row = json_array_get(nodes, i);
@@ -103,7 +103,7 @@ static void on_holdup(struct peer *peer, const struct answer *answer)
 {
     struct verb *verb = peer->state;
     const json_t *row = holdup(json_object_get(answer->result, "nodes"));
-    AUTO_BUF struct buf note = { 0 };
+    AUTO_BUF struct buf note = {};
 
     verb->asking = false;
     buf_printf(&note, "%s is %s", view_string(row, "name"), view_string(row, "state"));
@@ -128,7 +128,7 @@ static void ask_for_holdup(struct session *session)
     for (size_t i = 0; i < session->peer_count; i++) {
         struct peer *peer = &session->peers[i];
         struct verb *verb = peer->state;
-        const char *name = request->operand_count == 1 ? request->operands[0] : NULL;
+        const char *name = request->operand_count == 1 ? request->operands[0] : nullptr;
 
         if (peer->link && verb->open && !verb->asking) {
             verb->asking = true;

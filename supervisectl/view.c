@@ -18,7 +18,7 @@ static const char *setting(const char *name)
 {
     const char *value = getenv(name);
 
-    return value && *value ? value : NULL;
+    return value && *value ? value : nullptr;
 }
 
 bool view_has_colour(void)
@@ -56,7 +56,7 @@ static size_t character_width(uint32_t code)
 {
     static locale_t unicode;
 
-    if (!unicode && !(unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL)))
+    if (!unicode && !(unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr)))
         return 1;
     locale_t before = uselocale(unicode);
     int width = wcwidth((wchar_t)code);
@@ -243,14 +243,14 @@ bool view_print(struct buf *text)
     }
     buf_clear(text);
     if (error)
-        view_complain(NULL, "cannot write the output: %s", strerror(error));
+        view_complain(nullptr, "cannot write the output: %s", strerror(error));
     return !error;
 }
 
 void view_complain(const char *host, const char *format, ...)
 {
-    AUTO_BUF struct buf message = { 0 };
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf message = {};
+    AUTO_BUF struct buf out = {};
     va_list args;
 
     va_start(args, format);

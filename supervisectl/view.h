@@ -44,7 +44,8 @@ void view_outcome(struct buf *out, const json_t *exit);
 const char *view_row_name(const json_t *row);
 json_int_t view_row_pid(const json_t *row);
 
-/* Where the row's other fields are: a whole row itself, or a brief one's object, which may be NULL.
+/* Where the row's other fields are: a whole row itself, or a brief one's object, which may be
+ * nullptr.
  */
 const json_t *view_notes(const json_t *row);
 
@@ -73,5 +74,5 @@ void view_log(struct buf *out, const json_t *record, bool colour);
 /* Writes the text to stdout and empties it. Returns false, having said why, if that fails. */
 bool view_print(struct buf *text);
 
-/* Writes `supervisectl: HOST: line` to stderr for each line, made safe. `host` may be NULL. */
+/* Writes `supervisectl: HOST: line` to stderr for each line, made safe. `host` may be nullptr. */
 void view_complain(const char *host, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -60,7 +60,7 @@ static void add_host(struct buf *out, const json_t *record, bool colour)
 
 void view_time(struct buf *out, const json_t *record, bool colour)
 {
-    struct tm fields = { 0 };
+    struct tm fields = {};
     const char *fraction = strptime(view_string(record, "time"), "%Y-%m-%dT%H:%M:%S.", &fields);
     char text[32];
 

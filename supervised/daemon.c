@@ -12,14 +12,13 @@
 #include <sys/random.h>
 
 /* How long the tree may spawn and signal before clients, exits and output get their turn. */
-#define WORK_SLICE (4 * MSEC)
+constexpr nsec_t WORK_SLICE = 4 * MSEC;
 
-static void on_work(struct ev_loop *loop, ev_prepare *watcher, int events)
+static void on_work(struct ev_loop *loop, ev_prepare *watcher, int)
 {
     struct daemon *daemon = CONTAINER_OF(watcher, struct daemon, work);
     nsec_t until = daemon->may_spawn ? clock_monotonic() + WORK_SLICE : 0;
 
-    (void)events;
     if (tree_work(daemon->tree, until) && daemon->may_spawn)
         ev_idle_start(loop, &daemon->busy);
     else
@@ -27,11 +26,8 @@ static void on_work(struct ev_loop *loop, ev_prepare *watcher, int events)
 }
 
 /* Being active is all that this watcher is for: it keeps the loop from sleeping. */
-static void on_busy(struct ev_loop *loop, ev_idle *watcher, int events)
+static void on_busy(struct ev_loop *, ev_idle *, int)
 {
-    (void)loop;
-    (void)watcher;
-    (void)events;
 }
 
 void daemon_wake(struct daemon *daemon)
@@ -99,7 +95,7 @@ static int build(struct daemon *daemon, struct buf *why)
         return EXIT_FAILURE;
 
     const struct runner_options options = {
-        .socket = daemon->control ? control_path(daemon->control) : NULL,
+        .socket = daemon->control ? control_path(daemon->control) : nullptr,
         .cgroup = daemon->config.cgroup,
         .expected_children = count_children(root),
     };
@@ -148,7 +144,7 @@ static void log_failure(const char *text)
 int daemon_start(struct daemon *daemon, struct ev_loop *loop, const struct daemon_options *options,
                  const struct daemon_hooks *hooks)
 {
-    AUTO_BUF struct buf report = { 0 };
+    AUTO_BUF struct buf report = {};
 
     *daemon = (struct daemon){ .loop = loop, .options = *options, .hooks = *hooks };
     int error = config_load(&options->source, &daemon->config, &report);
@@ -237,7 +233,8 @@ static void keep_fixed_keys(const struct daemon *daemon, struct config *next, st
     const struct config *now = &daemon->config;
     bool moves = !daemon->options.socket &&
                  strcmp(now->socket ? now->socket : "", next->socket ? next->socket : "") != 0;
-    const char *keys[] = { moves ? "socket" : NULL, now->cgroup != next->cgroup ? "cgroup" : NULL };
+    const char *keys[] = { moves ? "socket" : nullptr,
+                           now->cgroup != next->cgroup ? "cgroup" : nullptr };
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i])
@@ -247,10 +244,9 @@ static void keep_fixed_keys(const struct daemon *daemon, struct config *next, st
 }
 
 static void on_unattended_answer(struct tree_request *request, enum fault fault,
-                                 const char *message, struct node *node)
+                                 const char *message, struct node *)
 {
-    (void)node;
-    request->answer = NULL;
+    request->answer = nullptr;
     if (fault && fault != FAULT_CLOSED)
         log_message("the reload is incomplete: %s", message);
 }
@@ -274,7 +270,7 @@ static enum fault adopt(struct daemon *daemon, struct config *next, struct reloa
     enum fault fault = tree_reload(daemon->tree, next->root, on_change, call, request, report);
     if (fault) {
         if (!call->request)
-            request->answer = NULL;
+            request->answer = nullptr;
         runner_release(daemon->runner, next->root);
         return fault;
     }
@@ -346,8 +342,8 @@ enum fault daemon_add(struct daemon *daemon, const char *name, enum kind kind, j
 
 struct node *daemon_command(const struct daemon *daemon)
 {
-    struct node *node = daemon->options.source.command ? tree_find(daemon->tree, "main") : NULL;
-    const struct spec *spec = node ? node_spec(node) : NULL;
+    struct node *node = daemon->options.source.command ? tree_find(daemon->tree, "main") : nullptr;
+    const struct spec *spec = node ? node_spec(node) : nullptr;
 
-    return spec && spec->kind == KIND_CHILD && spec->foreground ? node : NULL;
+    return spec && spec->kind == KIND_CHILD && spec->foreground ? node : nullptr;
 }

@@ -25,7 +25,7 @@ struct daemon_hooks {
 
 struct daemon_options {
     struct config_source source;
-    const char *socket; /* from the command line, or NULL */
+    const char *socket; /* from the command line, or nullptr */
     bool machine;       /* the kernel's own init, which may be asked for a power action */
 };
 
@@ -65,7 +65,7 @@ void daemon_shutdown(struct daemon *daemon, bool now);
  * added to `report`. */
 struct reload_call {
     bool dry_run;
-    tree_change_fn *change; /* or NULL */
+    tree_change_fn *change; /* or nullptr */
     void *context;
     struct tree_request *request;
 };
@@ -79,5 +79,5 @@ enum fault daemon_add(struct daemon *daemon, const char *name, enum kind kind, j
 /* The tree has had an input: the loop must not sleep before it has worked. */
 void daemon_wake(struct daemon *daemon);
 
-/* The daemon's own COMMAND, or NULL. */
+/* The daemon's own COMMAND, or nullptr. */
 struct node *daemon_command(const struct daemon *daemon);

@@ -10,7 +10,7 @@ static void *redirect_context;
 
 static void write_line(const char *prefix, const char *text, size_t size)
 {
-    AUTO_BUF struct buf line = { 0 };
+    AUTO_BUF struct buf line = {};
 
     buf_puts(&line, prefix);
     text_add_printable(&line, text, size);
@@ -25,7 +25,7 @@ static void write_line(const char *prefix, const char *text, size_t size)
 
 void log_message(const char *format, ...)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     va_list args;
 
     va_start(args, format);

@@ -51,15 +51,18 @@ static bool set_path(const char **path, char option)
 static enum task parse_arguments(int argc, char **argv, struct daemon_options *options)
 {
     static const struct option long_options[] = {
-        { "config", required_argument, NULL, 'c' }, { "socket", required_argument, NULL, 's' },
-        { "check", no_argument, NULL, 'k' },        { "help", no_argument, NULL, 'h' },
-        { "version", no_argument, NULL, 'V' },      { 0 },
+        { "config", required_argument, nullptr, 'c' },
+        { "socket", required_argument, nullptr, 's' },
+        { "check", no_argument, nullptr, 'k' },
+        { "help", no_argument, nullptr, 'h' },
+        { "version", no_argument, nullptr, 'V' },
+        {},
     };
     struct config_source *source = &options->source;
     int end_of_options = optind;
     int option;
 
-    while ((option = getopt_long(argc, argv, "+c:s:hV", long_options, NULL)) != -1) {
+    while ((option = getopt_long(argc, argv, "+c:s:hV", long_options, nullptr)) != -1) {
         switch (option) {
         case 'c':
         case 's':
@@ -107,7 +110,7 @@ static int finish_printing(void)
 
 static int check(const struct config_source *source)
 {
-    AUTO_BUF struct buf report = { 0 };
+    AUTO_BUF struct buf report = {};
     struct config config;
     int error = config_load(source, &config, &report);
 
@@ -120,7 +123,7 @@ static int check(const struct config_source *source)
 
 int main(int argc, char **argv)
 {
-    struct daemon_options options = { 0 };
+    struct daemon_options options = {};
 
     if (machine_is_ours())
         machine_run(argc, argv);
@@ -141,6 +144,6 @@ int main(int argc, char **argv)
     if (options.source.check_programs)
         return check(&options.source);
 
-    struct host host = { 0 };
+    struct host host = {};
     return host_run(&host, &options);
 }

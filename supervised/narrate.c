@@ -55,7 +55,7 @@ static void add_news(const struct node *node, const struct tree_event *event, st
 
 void narrate_event(const struct node *node, const struct tree_event *event)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     add_news(node, event, &text);
     if (text.len)

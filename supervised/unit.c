@@ -9,18 +9,15 @@
 
 #include <errno.h>
 
-static nsec_t now(void *context)
+static nsec_t now(void *)
 {
-    (void)context;
     return clock_monotonic();
 }
 
-static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_deadline(struct ev_loop *, ev_timer *timer, int)
 {
     struct unit *unit = CONTAINER_OF(timer, struct unit, deadline);
 
-    (void)loop;
-    (void)events;
     tree_deadline(unit->node);
 }
 
@@ -61,7 +58,8 @@ static int attach(void *context, struct node *node, void **data, uint64_t *epoch
     unit->daemon = daemon;
     unit->node = node;
     ev_init(&unit->deadline, on_deadline);
-    unit->proc = proc_new(daemon->runner, parent ? unit_of(parent)->proc : NULL, name, spec, unit);
+    unit->proc =
+        proc_new(daemon->runner, parent ? unit_of(parent)->proc : nullptr, name, spec, unit);
     if (unit->proc && spec->kind == KIND_CHILD)
         unit->source = source_new(daemon->output, name, spec);
     if (unit->proc && (unit->source || spec->kind == KIND_GROUP))
@@ -74,30 +72,27 @@ static int attach(void *context, struct node *node, void **data, uint64_t *epoch
     return 0;
 }
 
-static void detach(void *context, struct node *node)
+static void detach(void *, struct node *node)
 {
-    (void)context;
     free_unit(unit_of(node));
 }
 
-static void configure(void *context, struct node *node, bool current)
+static void configure(void *, struct node *node, bool current)
 {
     struct unit *unit = unit_of(node);
 
-    (void)context;
     proc_configure(unit->proc, node_spec(node), current);
     if (unit->source)
         source_configure(unit->source, node_spec(node));
 }
 
-static pid_t spawn(void *context, struct node *child, struct buf *why)
+static pid_t spawn(void *, struct node *child, struct buf *why)
 {
     struct unit *unit = unit_of(child);
     struct proc_start start = { .epoch = node_epoch(child), .instance = node_instance(child) };
     int fds[2];
     int error = accounts_complete(node_spec(child), why);
 
-    (void)context;
     if (!error)
         error = source_open(unit->source, start.epoch, fds, why);
     if (error)
@@ -109,21 +104,19 @@ static pid_t spawn(void *context, struct node *child, struct buf *why)
     return pid;
 }
 
-static void stop(void *context, struct node *child)
+static void stop(void *, struct node *child)
 {
     struct unit *unit = unit_of(child);
     int fds[2] = { -1, -1 };
 
-    (void)context;
     if (node_spec(child)->stop_command)
         source_open_aside(unit->source, node_epoch(child), fds);
     proc_stop(unit->proc, fds[0] < 0 ? fds[1] : fds[0]);
     source_spawned(unit->source, fds);
 }
 
-static void kill_all(void *context, struct node *child)
+static void kill_all(void *, struct node *child)
 {
-    (void)context;
     proc_kill(unit_of(child)->proc);
 }
 

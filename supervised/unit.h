@@ -8,7 +8,7 @@ struct unit {
     struct daemon *daemon;
     struct node *node;
     struct proc *proc;
-    struct source *source; /* NULL for a group */
+    struct source *source; /* nullptr for a group */
     struct target *target;
     ev_timer deadline;
 };

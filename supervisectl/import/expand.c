@@ -103,13 +103,13 @@ static void add_inherited(struct expansion *expansion, const char *name)
     enum moment moment = expansion->moment;
 
     if (value && strpbrk(value, MARKS))
-        value = NULL;
+        value = nullptr;
     /* At the start it would be that of the child's user. */
     if (moment == AT_START && value && expansion->scope->changes_user && follows_user(name))
         moment = AT_IMPORT;
 
     if (moment == AT_START || (moment == AT_LOAD && value)) {
-        add_mark(expansion, name, NULL);
+        add_mark(expansion, name, nullptr);
     } else if (value) {
         writer_note(expansion->writer, entry->place, "`%s` is fixed at the value that $%s has now",
                     entry->key, name);
@@ -142,7 +142,7 @@ static void add_defined(struct expansion *expansion, const char *value,
         const char *inner = variable_value(outer, name);
 
         if (inner)
-            add_defined(expansion, inner, NULL);
+            add_defined(expansion, inner, nullptr);
         else
             add_inherited(expansion, name);
         value = strchrnul(value, MARK_END);
@@ -158,15 +158,15 @@ static void add_variable(struct expansion *expansion, const char *name)
     if (!value)
         add_inherited(expansion, name);
     else if (expansion->moment == AT_START && strchr(value, MARK_WHOLE))
-        add_mark(expansion, name, NULL);
+        add_mark(expansion, name, nullptr);
     else
-        add_defined(expansion, value, own ? expansion->scope->shared : NULL);
+        add_defined(expansion, value, own ? expansion->scope->shared : nullptr);
 }
 
 /* A container's name is new at each start, and its runtime puts it in $HOSTNAME. */
 static void add_host(struct expansion *expansion)
 {
-    struct utsname host = { 0 };
+    struct utsname host = {};
 
     uname(&host);
     writer_note(expansion->writer, expansion->entry->place, "the host's name in `%s` is %s`%s`",
@@ -215,7 +215,7 @@ static bool add_conversion(struct expansion *expansion, const struct conversion 
     if (own_number && scope->instances && expansion->moment == AT_START) {
         for (int i = 1; i < conversion->width; i++)
             buf_putc(&expansion->text, conversion->padding);
-        add_mark(expansion, "SUPERVISED_INSTANCE", NULL);
+        add_mark(expansion, "SUPERVISED_INSTANCE", nullptr);
     } else {
         add_number(expansion, conversion, own_number ? scope->number : scope->count);
     }
@@ -225,7 +225,7 @@ static bool add_conversion(struct expansion *expansion, const struct conversion 
 const char *expand(const struct scope *scope, const struct entry *entry, enum moment moment,
                    const char *fallback)
 {
-    struct expansion expansion = { scope, scope->writer, entry, moment, fallback, { 0 } };
+    struct expansion expansion = { scope, scope->writer, entry, moment, fallback, {} };
     struct conversion conversion;
     bool stray = false;
 
@@ -256,7 +256,7 @@ const char *expand(const struct scope *scope, const struct entry *entry, enum mo
 
 static const char *current_folder(const struct scope *scope, const struct entry *entry)
 {
-    AUTO_FREE char *current = realpath(".", NULL);
+    AUTO_FREE char *current = realpath(".", nullptr);
 
     writer_note(scope->writer, entry->place,
                 "`%s` is relative to where supervisord is started, taken to be the current folder",
@@ -272,7 +272,7 @@ const char *expand_path(const struct scope *scope, const struct entry *entry, co
         struct entry home = { .place = entry->place, .key = entry->key, .value = "%(ENV_HOME)s" };
         struct scope outermost = { .writer = scope->writer };
 
-        return writer_format(scope->writer, "%s%s", expand(&outermost, &home, AT_LOAD, NULL),
+        return writer_format(scope->writer, "%s%s", expand(&outermost, &home, AT_LOAD, nullptr),
                              path + 1);
     }
     const char *folder = scope->directory ? scope->directory : current_folder(scope, entry);
@@ -284,7 +284,7 @@ const char *expand_path(const struct scope *scope, const struct entry *entry, co
 
 bool expand_bool(const struct scope *scope, const struct entry *entry, bool fallback)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     bool value = fallback;
 
     if (entry &&
@@ -296,7 +296,7 @@ bool expand_bool(const struct scope *scope, const struct entry *entry, bool fall
 int64_t expand_integer(const struct scope *scope, const struct entry *entry, int64_t min,
                        int64_t max, int64_t fallback)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     int64_t value = fallback;
 
     if (!entry)

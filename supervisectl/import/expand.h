@@ -14,7 +14,7 @@ struct scope {
     const char *directory;         /* supervisord's own; may hold marks */
     bool changes_user;
 
-    const char *program; /* NULL outside a program, as are all below */
+    const char *program; /* nullptr outside a program, as are all below */
     const char *group;
     int64_t number;
     int64_t count;
@@ -25,7 +25,7 @@ struct scope {
 enum moment { AT_IMPORT, AT_LOAD, AT_START };
 
 /* The entry's value, expanded; unless AT_IMPORT, with marks for the variables. One that is unset
- * now becomes `fallback`, with a note; AT_LOAD, only if it is unset then too. With a NULL
+ * now becomes `fallback`, with a note; AT_LOAD, only if it is unset then too. With a nullptr
  * `fallback` it is a word that says so. */
 const char *expand(const struct scope *scope, const struct entry *entry, enum moment moment,
                    const char *fallback);
@@ -40,7 +40,7 @@ enum number_use expand_number_use(const char *value);
 /* Whether a value is one %(ENV_NAME)s and no more. */
 bool expand_is_variable(const char *value);
 
-/* These read an entry at import. They give `fallback` for a NULL entry and, with a note, for one
+/* These read an entry at import. They give `fallback` for a nullptr entry and, with a note, for one
  * that supervisord would refuse. */
 bool expand_bool(const struct scope *scope, const struct entry *entry, bool fallback);
 int64_t expand_integer(const struct scope *scope, const struct entry *entry, int64_t min,

@@ -52,8 +52,8 @@ int import_file(const char *path, struct buf *out, struct buf *notes)
 
 int import_run(const char *path)
 {
-    AUTO_BUF struct buf out = { 0 };
-    AUTO_BUF struct buf notes = { 0 };
+    AUTO_BUF struct buf out = {};
+    AUTO_BUF struct buf notes = {};
     int error = import_file(path, &out, &notes);
 
     fputs(buf_str(&out), stdout);

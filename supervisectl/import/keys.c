@@ -40,7 +40,7 @@ static void refuse(struct job *job, const char *cause)
 
 static void write_value(struct job *job, const char *key, const char *text)
 {
-    AUTO_BUF struct buf value = { 0 };
+    AUTO_BUF struct buf value = {};
 
     quote_value(&value, text);
     if (value.len >= PATH_MAX)
@@ -48,8 +48,8 @@ static void write_value(struct job *job, const char *key, const char *text)
     writer_key(job->writer, key, "%s", writer_keep(job->writer, &value));
 }
 
-/* Some values are spelt alike in both files, so a variable can stay one. Returns NULL if it wrote
- * that, and otherwise the value. */
+/* Some values are spelt alike in both files, so a variable can stay one. Returns nullptr if it
+ * wrote that, and otherwise the value. */
 static const char *pass_variable(struct job *job, const struct entry *entry, const char *key,
                                  const char *fallback)
 {
@@ -59,7 +59,7 @@ static const char *pass_variable(struct job *job, const struct entry *entry, con
     if (!strchr(text, MARK_WHOLE))
         return text;
     write_value(job, key, text);
-    return NULL;
+    return nullptr;
 }
 
 /* Without a `directory`, the daemon would look for such a program beside its own file. */
@@ -72,16 +72,16 @@ static bool needs_directory(const struct job *job, const char *command)
 
 static bool is_one_quoted_word(const char *command)
 {
-    const char *end = *command == '"' || *command == '\'' ? strchr(command + 1, *command) : NULL;
+    const char *end = *command == '"' || *command == '\'' ? strchr(command + 1, *command) : nullptr;
 
     return end && !end[1] && strchr(command, ' ');
 }
 
 static void write_command(struct job *job, const struct entry *entry)
 {
-    const char *command = expand(&job->scope, entry, AT_START, NULL);
-    AUTO_BUF struct buf words = { 0 };
-    AUTO_BUF struct buf why = { 0 };
+    const char *command = expand(&job->scope, entry, AT_START, nullptr);
+    AUTO_BUF struct buf words = {};
+    AUTO_BUF struct buf why = {};
 
     if (job->fastcgi) {
         writer_comment(job->writer, "A FastCGI program expects its socket as standard input.");
@@ -102,7 +102,7 @@ static void write_command(struct job *job, const struct entry *entry)
 
 static void write_directory(struct job *job, const struct entry *entry)
 {
-    const char *path = expand(&job->scope, entry, AT_LOAD, NULL);
+    const char *path = expand(&job->scope, entry, AT_LOAD, nullptr);
 
     write_value(job, "directory", expand_path(&job->scope, entry, path));
 }
@@ -117,18 +117,18 @@ static char *find_colon(char *text)
 
 static void write_user(struct job *job, const struct entry *entry)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct scope outer = job->scope;
     int64_t uid;
 
-    outer.own = NULL;
-    char *user = writer_format(job->writer, "%s", expand(&outer, entry, AT_LOAD, NULL));
+    outer.own = nullptr;
+    char *user = writer_format(job->writer, "%s", expand(&outer, entry, AT_LOAD, nullptr));
     char *group = find_colon(user);
 
     if (*group)
         *group++ = '\0';
     else
-        group = NULL;
+        group = nullptr;
     if (*user == '\0' || (group && (*group == '\0' || *find_colon(group)))) {
         refuse(job, "its user is empty, or no name");
         return;
@@ -171,7 +171,7 @@ static void write_umask(struct job *job, const struct entry *entry)
 
 static void write_autorestart(struct job *job, const struct entry *entry)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     const char *text = expand(&job->scope, entry, AT_IMPORT, "unexpected");
     const char *type = "transient";
     bool always;
@@ -185,8 +185,8 @@ static void write_autorestart(struct job *job, const struct entry *entry)
 
 static void write_exitcodes(struct job *job, const struct entry *entry)
 {
-    AUTO_BUF struct buf codes = { 0 };
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf codes = {};
+    AUTO_BUF struct buf why = {};
     char *rest = writer_format(job->writer, "%s", expand(&job->scope, entry, AT_IMPORT, "0"));
     bool seen[256] = { false };
     int64_t code;
@@ -205,7 +205,7 @@ static void write_exitcodes(struct job *job, const struct entry *entry)
 
 static void write_stopsignal(struct job *job, const struct entry *entry)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     const char *text = pass_variable(job, entry, "stop-signal", "TERM");
     char name[SIGNAL_NAME_SIZE];
     int signal;
@@ -257,9 +257,8 @@ static void write_environment(struct job *job, const struct entry *entry)
 }
 
 /* The keys on logs mean something only together, so the first brings in the rest. */
-static void write_logs(struct job *job, const struct entry *entry)
+static void write_logs(struct job *job, const struct entry *)
 {
-    (void)entry;
     if (!job->logs_written)
         logs_write(&job->scope, job->section);
     job->logs_written = true;
@@ -267,7 +266,7 @@ static void write_logs(struct job *job, const struct entry *entry)
 
 static bool is_tcp_address(struct writer *writer, const char *text)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     const char *colon = strchrnul(text, ':');
     const char *host = writer_copy(writer, text, (size_t)(colon - text));
     struct in_addr address;
@@ -280,13 +279,13 @@ static bool is_tcp_address(struct writer *writer, const char *text)
 static void write_socket(struct job *job, const struct entry *entry)
 {
     if (!job->fastcgi) {
-        entry_leave_unknown(job->writer, entry, NULL);
+        entry_leave_unknown(job->writer, entry, nullptr);
         return;
     }
-    const char *url = expand(&job->scope, entry, AT_IMPORT, NULL);
+    const char *url = expand(&job->scope, entry, AT_IMPORT, nullptr);
 
     if (strncmp(url, "unix:///", 8) == 0 &&
-        strlen(url + 7) < sizeof((struct sockaddr_un){ 0 }.sun_path))
+        strlen(url + 7) < sizeof((struct sockaddr_un){}.sun_path))
         write_value(job, "listen", writer_format(job->writer, "unix %s", url + 7));
     else if (strncmp(url, "tcp://", 6) == 0 && is_tcp_address(job->writer, url + 6))
         write_value(job, "listen", writer_format(job->writer, "tcp %s", url + 6));
@@ -331,7 +330,7 @@ static const struct rule program_rules[] = {
     { "stderr_logfile_maxbytes", .write = write_logs },
     { "stderr_logfile_backups", .write = write_logs },
     { "stderr_syslog", .write = write_logs },
-    { 0 },
+    {},
 };
 
 static bool applies_in_background(struct job *job, const struct entry *entry)
@@ -346,7 +345,7 @@ static void write_daemon_directory(struct job *job, const struct entry *entry)
     if (!applies_in_background(job, entry))
         return;
     job->scope.directory =
-        expand_path(&job->scope, entry, expand(&job->scope, entry, AT_LOAD, NULL));
+        expand_path(&job->scope, entry, expand(&job->scope, entry, AT_LOAD, nullptr));
     write_value(job, "directory", job->scope.directory);
 }
 
@@ -394,7 +393,7 @@ static const struct rule daemon_rules[] = {
     { "nocleanup", .reason = "there are no temporary logs" },
     { "strip_ansi", .reason = "output is kept as it is written" },
     { "identifier", .reason = "a daemon is known by its socket" },
-    { 0 },
+    {},
 };
 
 static void write_entry(struct job *job, const struct rule *rules, const struct entry *entry)
@@ -435,12 +434,12 @@ static void write_entries(struct job *job, const struct rule *rules)
 static const struct variable *read_environment(struct job *job)
 {
     const struct entry *entry = section_get(job->section, "environment");
-    struct variable *list = NULL;
+    struct variable *list = nullptr;
 
     if (section_get(job->section, "user"))
         job->scope.changes_user = true;
     if (entry)
-        syntax_environment(job->writer, entry->place, expand(&job->scope, entry, AT_START, NULL),
+        syntax_environment(job->writer, entry->place, expand(&job->scope, entry, AT_START, nullptr),
                            &list, job->why);
     return list;
 }
@@ -450,9 +449,9 @@ static void write_identity(struct job *job, struct scope outer)
 {
     const struct entry *entry = section_get(job->section, "process_name");
     struct variable variables[] = {
-        { NULL, "SUPERVISOR_GROUP_NAME", outer.group },
-        { NULL, "SUPERVISOR_PROCESS_NAME",
-          entry ? expand(&job->scope, entry, AT_START, NULL) : outer.program },
+        { nullptr, "SUPERVISOR_GROUP_NAME", outer.group },
+        { nullptr, "SUPERVISOR_PROCESS_NAME",
+          entry ? expand(&job->scope, entry, AT_START, nullptr) : outer.program },
     };
 
     for (size_t i = 0; i < COUNT_OF(variables); i++)

@@ -11,5 +11,5 @@ int keys_of_program(struct scope scope, const struct section *section, bool fast
                     struct buf *why);
 
 /* Writes the keys of [supervisor], and fills in what the programs' scopes share. `section` is
- * [supervisord], or NULL. */
+ * [supervisord], or nullptr. */
 int keys_of_daemon(struct scope *scope, const struct section *section, struct buf *why);

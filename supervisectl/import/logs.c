@@ -11,7 +11,7 @@ enum { DEFAULT_BACKUPS = 10, MAX_BACKUPS = 1000 };
 
 struct stream {
     const char *name;
-    const char *target; /* the value of our key; NULL for supervisord's temporary file */
+    const char *target; /* the value of our key; nullptr for supervisord's temporary file */
     bool is_file;
     uint64_t size; /* UINT64_MAX: it is never rotated */
     int64_t backups;
@@ -31,9 +31,9 @@ static bool is_device(const char *path)
 
 static void read_target(const struct scope *scope, const struct entry *entry, struct stream *stream)
 {
-    AUTO_BUF struct buf quoted = { 0 };
+    AUTO_BUF struct buf quoted = {};
     const char *path =
-        expand(scope, entry, AT_LOAD, expand_is_variable(entry->value) ? "console" : NULL);
+        expand(scope, entry, AT_LOAD, expand_is_variable(entry->value) ? "console" : nullptr);
 
     if (strcasecmp(path, "none") == 0 || strcasecmp(path, "off") == 0 || *path == '\0' ||
         strcmp(path, "/dev/null") == 0) {
@@ -56,7 +56,7 @@ static void read_target(const struct scope *scope, const struct entry *entry, st
 
 static uint64_t read_size(const struct scope *scope, const struct entry *entry)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     uint64_t size = 50 << 20;
 
     if (entry && value_size(expand(scope, entry, AT_IMPORT, "50MB"), &size, &why) < 0)
@@ -77,7 +77,7 @@ static struct stream read_stream(const struct scope *scope, const struct section
         read_target(scope, file, &stream);
     if (expand_bool(scope, syslog, false)) {
         if (stream.target && strcmp(stream.target, "null") == 0)
-            stream.target = NULL;
+            stream.target = nullptr;
         entry_leave_out(scope->writer, syslog,
                         stream.target ? "nothing is sent to syslog"
                                       : "the output goes to the console, not to syslog");

@@ -19,7 +19,7 @@ struct line {
     UT_hash_handle hh;
     struct place place;
     const char *text;
-    const char *name; /* NULL if the line sets no variable or declares no process */
+    const char *name; /* nullptr if the line sets no variable or declares no process */
     const char *value;
     bool replaced;
 };
@@ -34,7 +34,7 @@ static bool is_file(const char *path)
 /* The lines that are not empty. */
 static struct line *read_lines(struct writer *writer, struct source *source)
 {
-    struct line *first = NULL;
+    struct line *first = nullptr;
     struct line **last = &first;
 
     for (char *text; (text = source_line(source));) {
@@ -50,7 +50,7 @@ static struct line *read_lines(struct writer *writer, struct source *source)
 
 static const char *unquote(struct writer *writer, const char *text)
 {
-    AUTO_BUF struct buf value = { 0 };
+    AUTO_BUF struct buf value = {};
     size_t size = strlen(text);
 
     if (size < 2 || !strchr("\"'", text[0]) || text[size - 1] != text[0])
@@ -102,7 +102,7 @@ static void copy_dotenv(struct writer *writer, const struct line *line)
 /* Sets `port` if the file does. */
 static int write_dotenv(struct writer *writer, const char *folder, const char **port)
 {
-    AUTO_BUF struct buf value = { 0 };
+    AUTO_BUF struct buf value = {};
     const char *path = writer_format(writer, "%s/.env", folder);
     struct source source;
     bool alike = true;
@@ -132,7 +132,7 @@ static int write_dotenv(struct writer *writer, const char *folder, const char **
 /* Returns how many processes there are. Of two with one name, the later counts. */
 static size_t read_processes(struct writer *writer, struct line *lines)
 {
-    struct line *by_name = NULL;
+    struct line *by_name = nullptr;
     struct line *earlier;
 
     for (struct line *line = lines; line; line = line->next) {
@@ -155,9 +155,9 @@ static size_t read_processes(struct writer *writer, struct line *lines)
 
 static int write_process(struct writer *writer, const struct line *line, int64_t port, bool first)
 {
-    AUTO_BUF struct buf command = { 0 };
+    AUTO_BUF struct buf command = {};
     bool plain = quote_suits_shell(line->value);
-    struct variable name = { NULL, "PS", writer_format(writer, "%s.1", line->name) };
+    struct variable name = { nullptr, "PS", writer_format(writer, "%s.1", line->name) };
 
     if (plain) {
         buf_puts(&command, line->value);
@@ -167,7 +167,7 @@ static int write_process(struct writer *writer, const struct line *line, int64_t
     }
     if (command.len > IMPORT_MAX_VALUE)
         return writer_fail(writer, -E2BIG, line->place, "the command is longer than 64 KiB");
-    writer_section(writer, "child", writer_name(writer, line->place, NULL, line->name));
+    writer_section(writer, "child", writer_name(writer, line->place, nullptr, line->name));
     if (strcmp(line->name, "release") == 0)
         writer_note(writer, line->place,
                     "as under foreman, the end of `release` ends all; for a step that comes first, "
@@ -206,7 +206,7 @@ static int write_processes(struct writer *writer, const struct line *line, int64
 
 int procfile_import(struct writer *writer, struct source *source)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     struct place file = source->place;
     struct line *lines = read_lines(writer, source);
     const char *port = getenv("PORT");

@@ -37,18 +37,18 @@ static bool suits_instances(const struct scope *scope, const struct section *sec
     return true;
 }
 
-/* The value of a key that both files spell alike, if it is a variable; else NULL. */
+/* The value of a key that both files spell alike, if it is a variable; else nullptr. */
 static const char *variable_of(const struct scope *scope, const struct entry *entry,
                                const char *fallback)
 {
-    AUTO_BUF struct buf value = { 0 };
+    AUTO_BUF struct buf value = {};
 
     if (!entry || !expand_is_variable(entry->value))
-        return NULL;
+        return nullptr;
     const char *text = expand(scope, entry, AT_LOAD, fallback);
 
     if (!strchr(text, MARK_WHOLE))
-        return NULL;
+        return nullptr;
     quote_value(&value, text);
     return writer_keep(scope->writer, &value);
 }
@@ -61,7 +61,7 @@ static int64_t count_now(const struct scope *scope, const struct entry *numprocs
     const char *name = numprocs->value + strlen("%(ENV_");
     const char *value = getenv(writer_copy(scope->writer, name, text_variable_length(name)));
 
-    return value ? strtoll(value, NULL, 10) : 1;
+    return value ? strtoll(value, nullptr, 10) : 1;
 }
 
 static bool uses_count(const struct section *section)
@@ -95,7 +95,7 @@ static int write_numbered(struct scope scope, const struct section *section, con
     write_autostart(&scope, section);
     for (int64_t i = 0; i < scope.count && !error && !writer_is_full(writer); i++, scope.number++) {
         const char *wanted = name && expand_number_use(name->value) != NUMBER_UNUSED
-                                 ? expand(&scope, name, AT_IMPORT, NULL)
+                                 ? expand(&scope, name, AT_IMPORT, nullptr)
                                  : writer_format(writer, "%" PRId64, scope.number);
 
         buf_putc(writer->out, '\n');
@@ -111,8 +111,8 @@ static int write_processes(struct scope scope, const struct section *section, co
     struct writer *writer = scope.writer;
     const struct entry *numprocs = section_get(section, "numprocs");
     const char *path = writer_name(writer, section->place, parent, scope.program);
-    bool fastcgi = section_name(writer, section, "fcgi-program") != NULL;
-    const char *count = NULL;
+    bool fastcgi = section_name(writer, section, "fcgi-program") != nullptr;
+    const char *count = nullptr;
 
     scope.number = expand_integer(&scope, section_get(section, "numprocs_start"), 0, INT32_MAX, 0);
     scope.count = count_now(&scope, numprocs);
@@ -136,14 +136,14 @@ static int write_processes(struct scope scope, const struct section *section, co
                     section->title);
     if (count)
         writer_key(writer, "instances", "%s", count);
-    scope.instances = count != NULL;
+    scope.instances = count != nullptr;
     write_autostart(&scope, section);
     return keys_of_program(scope, section, fastcgi, why);
 }
 
 void program_write(struct scope scope, struct section *section, const char *parent)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct writer *writer = scope.writer;
     size_t start = writer->out->len;
 

@@ -3,6 +3,6 @@
 
 #include "supervisectl/import/expand.h"
 
-/* Writes a [program:] or [fcgi-program:] section below `parent`, which is NULL for the root.
+/* Writes a [program:] or [fcgi-program:] section below `parent`, which is nullptr for the root.
  * `scope` names the program and its group. One that cannot run becomes comments. */
 void program_write(struct scope scope, struct section *section, const char *parent);

@@ -33,7 +33,7 @@ static struct entry *find_entry(const struct section *section, const char *key)
 
 const struct entry *section_get(const struct section *section, const char *key)
 {
-    return section ? find_entry(section, key) : NULL;
+    return section ? find_entry(section, key) : nullptr;
 }
 
 const char *section_name(struct writer *writer, const struct section *section, const char *kind)
@@ -41,7 +41,7 @@ const char *section_name(struct writer *writer, const struct section *section, c
     size_t size = strlen(kind);
 
     if (strncmp(section->title, kind, size) != 0 || section->title[size] != ':')
-        return NULL;
+        return nullptr;
     return source_trim(writer_format(writer, "%s", section->title + size + 1));
 }
 
@@ -81,7 +81,7 @@ static void end_entry(struct reader *reader)
         reader->entry->value = writer_keep(reader->writer, &reader->value);
         reader->entry->comments = writer_keep(reader->writer, &reader->entry_comments);
     }
-    reader->entry = NULL;
+    reader->entry = nullptr;
 }
 
 static void claim_comments(struct reader *reader)

@@ -10,7 +10,7 @@ struct entry {
     STAILQ_ENTRY(entry) link;
     UT_hash_handle hh;
     struct place place;
-    const char *key;      /* in lower case; NULL for a line that makes no sense */
+    const char *key;      /* in lower case; nullptr for a line that makes no sense */
     const char *value;    /* continuation lines are joined by newlines */
     const char *comments; /* above it and beside it */
     const struct entry *replaced_by;
@@ -43,10 +43,10 @@ void sections_free(struct sections *sections);
 
 struct section *sections_find(const struct sections *sections, const char *title);
 
-/* The entry that counts for a key, or NULL. Takes a NULL section. */
+/* The entry that counts for a key, or nullptr. Takes a nullptr section. */
 const struct entry *section_get(const struct section *section, const char *key);
 
-/* What follows `kind:` in the title, trimmed; NULL for a section of another kind. */
+/* What follows `kind:` in the title, trimmed; nullptr for a section of another kind. */
 const char *section_name(struct writer *writer, const struct section *section, const char *kind);
 
 /* Writes an entry as a comment, with a note that gives the reason. */

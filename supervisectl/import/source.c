@@ -33,14 +33,14 @@ static const char *folder_of(struct writer *writer, const char *path, FILE *file
     bool regular = fstat(fileno(file), &info) == 0 && S_ISREG(info.st_mode);
     bool named = regular && strcmp(path, "-") != 0 && strcmp(path, "/dev/stdin") != 0;
     const char *folder = named ? dirname(writer_copy(writer, path, strlen(path))) : ".";
-    AUTO_FREE char *absolute = realpath(folder, NULL);
+    AUTO_FREE char *absolute = realpath(folder, nullptr);
 
-    return absolute ? writer_copy(writer, absolute, strlen(absolute)) : NULL;
+    return absolute ? writer_copy(writer, absolute, strlen(absolute)) : nullptr;
 }
 
 int source_open(struct writer *writer, const char *path, struct source *source)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     struct place place = { .file = writer_copy(writer, path, strlen(path)) };
     FILE *file = strcmp(path, "-") == 0 ? fdopen(dup(STDIN_FILENO), "r") : fopen(path, "re");
 
@@ -73,7 +73,7 @@ char *source_line(struct source *source)
     char *end = line + strcspn(line, "\r\n");
 
     if (*line == '\0')
-        return NULL;
+        return nullptr;
     source->rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
     source->place.line++;
     *end = '\0';

@@ -37,7 +37,7 @@ static const char preface[] =
 
 static const char *escape_pattern(struct writer *writer, const char *text)
 {
-    AUTO_BUF struct buf pattern = { 0 };
+    AUTO_BUF struct buf pattern = {};
 
     for (; *text; text++) {
         if (strchr("*?[\\", *text))
@@ -57,7 +57,7 @@ static int include_pattern(struct import *import, const struct entry *files, con
     if (*pattern != '/')
         pattern =
             writer_format(writer, "%s/%s", escape_pattern(writer, files->place.folder), pattern);
-    if (glob(pattern, GLOB_MARK, NULL, &matches) != 0)
+    if (glob(pattern, GLOB_MARK, nullptr, &matches) != 0)
         writer_note(writer, files->place,
                     "no file matches `%s`: import this one again where its includes are", pattern);
     for (size_t i = 0; i < matches.gl_pathc && !error; i++) {
@@ -85,7 +85,7 @@ static int read_includes(struct import *import)
 
     if (!files)
         return 0;
-    char *rest = writer_format(writer, "%s", expand(&import->scope, files, AT_IMPORT, NULL));
+    char *rest = writer_format(writer, "%s", expand(&import->scope, files, AT_IMPORT, nullptr));
 
     writer_comment(writer, section->comments);
     for (const char *pattern; !error && (pattern = strsep(&rest, " \t\n"));)
@@ -163,8 +163,8 @@ static void read_group(struct import *import, struct member *group)
 {
     struct writer *writer = import->writer;
     const struct entry *programs = section_get(group->section, "programs");
-    char *rest = writer_format(writer, "%s",
-                               programs ? expand(&import->scope, programs, AT_IMPORT, NULL) : "");
+    char *rest = writer_format(
+        writer, "%s", programs ? expand(&import->scope, programs, AT_IMPORT, nullptr) : "");
     size_t most = 1;
 
     for (const char *at = rest; *at; at++)
@@ -210,7 +210,7 @@ static void write_group(struct import *import, const struct member *group)
 
     buf_putc(writer->out, '\n');
     writer_comment(writer, group->section->comments);
-    const char *path = writer_name(writer, group->section->place, NULL, group->name);
+    const char *path = writer_name(writer, group->section->place, nullptr, group->name);
 
     writer_section(writer, "group", path);
     if (group->count > 1 && group->members[0].priority == group->members[group->count - 1].priority)
@@ -253,7 +253,7 @@ static void write_tree(struct import *import)
         if (members[i].members)
             write_group(import, &members[i]);
         else
-            write_program(import, &members[i], members[i].name, NULL);
+            write_program(import, &members[i], members[i].name, nullptr);
     }
 }
 
@@ -292,7 +292,7 @@ static const char *why_left_out(struct writer *writer, const char *title)
 
 static int translate(struct import *import, struct source *source)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct writer *writer = import->writer;
     int error;
 

@@ -11,7 +11,8 @@
 
 enum { MAX_VARIABLES = 1000 };
 
-/* Takes one word from `at`, and returns what follows it; NULL if a quote or an escape is open. */
+/* Takes one word from `at`, and returns what follows it; nullptr if a quote or an escape is open.
+ */
 static const char *take_word(const char *at, struct buf *word)
 {
     char quote = '\0';
@@ -23,7 +24,7 @@ static const char *take_word(const char *at, struct buf *word)
             quote = *at;
         } else if (*at == '\\' && (!quote || (quote == '"' && (at[1] == '"' || at[1] == '\\')))) {
             if (*++at == '\0')
-                return NULL;
+                return nullptr;
             buf_putc(word, *at);
         } else if (*at == MARK_WHOLE && !quote) {
             buf_putc(word, MARK_SPLIT);
@@ -31,12 +32,12 @@ static const char *take_word(const char *at, struct buf *word)
             buf_putc(word, *at);
         }
     }
-    return quote ? NULL : at;
+    return quote ? nullptr : at;
 }
 
 int syntax_command(const char *text, struct buf *out, struct buf *why)
 {
-    AUTO_BUF struct buf word = { 0 };
+    AUTO_BUF struct buf word = {};
     bool first = true;
 
     while (*(text += strspn(text, BLANKS))) {
@@ -122,9 +123,9 @@ static void set_variable(struct writer *writer, struct variable **list, const ch
 int syntax_environment(struct writer *writer, struct place place, const char *text,
                        struct variable **list, struct buf *why)
 {
-    AUTO_BUF struct buf token = { 0 };
-    struct variable *found = NULL;
-    const char *name = NULL;
+    AUTO_BUF struct buf token = {};
+    struct variable *found = nullptr;
+    const char *name = nullptr;
 
     for (size_t count = 0; take_token(&text, &token); count++) {
         if (token.len == 0) {
@@ -160,7 +161,7 @@ const char *variable_value(const struct variable *list, const char *name)
     for (; list; list = list->next)
         if (strcmp(list->name, name) == 0)
             return list->value;
-    return NULL;
+    return nullptr;
 }
 
 static bool refers_to(const char *value, const char *name)
@@ -185,7 +186,7 @@ static bool is_needed(const struct variable **waiting, size_t count, size_t inde
 static void write_variable(struct writer *writer, struct place place,
                            const struct variable *variable)
 {
-    AUTO_BUF struct buf value = { 0 };
+    AUTO_BUF struct buf value = {};
 
     quote_assignment(&value, variable->name, variable->value);
     if (variable->name[strspn(variable->name, NAME_BYTES ".")] != '\0')

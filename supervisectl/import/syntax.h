@@ -19,7 +19,7 @@ int syntax_command(const char *text, struct buf *out, struct buf *why);
 int syntax_environment(struct writer *writer, struct place place, const char *text,
                        struct variable **list, struct buf *why);
 
-/* The value that a list gives a name, or NULL. */
+/* The value that a list gives a name, or nullptr. */
 const char *variable_value(const struct variable *list, const char *name);
 
 /* Writes a list as `env` keys. A value that refers to another of the list sees its old value. */

@@ -3,7 +3,6 @@
 #include "common/text.h"
 
 #include <err.h>
-#include <stdalign.h>
 #include <string.h>
 #include <uthash.h>
 
@@ -59,7 +58,7 @@ char *writer_keep(struct writer *writer, struct buf *text)
 
 char *writer_format(struct writer *writer, const char *format, ...)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     va_list args;
 
     va_start(args, format);
@@ -110,7 +109,7 @@ PRINTF_LIKE(3, 0)
 static const char *add_note(struct writer *writer, struct place place, const char *format,
                             va_list args)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     buf_puts(&text, place.file);
     buf_printf(&text, place.line ? ":%zu: " : ": ", place.line);
@@ -148,7 +147,7 @@ int writer_fail(struct writer *writer, int code, struct place place, const char 
 
 static const char *valid_segment(struct writer *writer, const char *wanted)
 {
-    AUTO_BUF struct buf name = { 0 };
+    AUTO_BUF struct buf name = {};
 
     if (*wanted == '\0' || *wanted == '-' || *wanted == '.')
         buf_putc(&name, '_');

@@ -46,7 +46,7 @@ void writer_note(struct writer *writer, struct place place, const char *format, 
 int writer_fail(struct writer *writer, int code, struct place place, const char *format, ...)
     PRINTF_LIKE(4, 5);
 
-/* A path below `parent` (NULL for the root) that is valid and that no other node has. */
+/* A path below `parent` (nullptr for the root) that is valid and that no other node has. */
 const char *writer_name(struct writer *writer, struct place place, const char *parent,
                         const char *wanted);
 

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define STATUS_PERIOD SEC
-#define LOGS_PERIOD (500 * MSEC)
-#define SHORTEST_PAUSE (100 * MSEC)
-#define RETRY_PAUSE SEC
+constexpr nsec_t STATUS_PERIOD = SEC;
+constexpr nsec_t LOGS_PERIOD = 500 * MSEC;
+constexpr nsec_t SHORTEST_PAUSE = 100 * MSEC;
+constexpr nsec_t RETRY_PAUSE = SEC;
 
 /* The pause after an answer is at least REST times as long as the answer took. */
 enum { KEPT_LINES = 50, REST = 4, ID_SIZE = 24 };
@@ -204,7 +204,7 @@ static void take_answer(struct feed *feed, const json_t *message)
     } else if (number && number == feed->logs.id && error) {
         end_logs(feed);
     } else if (json_object_get(feed->verbs, id)) {
-        feed_say(feed, error != NULL, "%s: %s", view_string(feed->verbs, id),
+        feed_say(feed, error != nullptr, "%s: %s", view_string(feed->verbs, id),
                  error ? view_string(error, "message") : "done");
         json_object_del(feed->verbs, id);
         feed->status.due = 0;
@@ -237,9 +237,9 @@ static void ask_what_is_due(struct feed *feed)
 static void lose_link(struct feed *feed, struct buf *why)
 {
     link_close(feed->link);
-    feed->link = NULL;
+    feed->link = nullptr;
     feed->retry = clock_monotonic() + RETRY_PAUSE;
-    feed->status = feed->logs = (struct poller){ 0 };
+    feed->status = feed->logs = (struct poller){};
     buf_clear(&feed->outage);
     buf_printf(&feed->outage, "%s; trying again", buf_str(why));
     if (json_object_size(feed->verbs) > 0)
@@ -250,7 +250,7 @@ static void lose_link(struct feed *feed, struct buf *why)
 
 bool feed_pump(struct feed *feed)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     bool changed = false;
 
     if (!feed->link) {

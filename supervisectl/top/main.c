@@ -8,7 +8,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define FRAME (40 * MSEC) /* the screen is drawn no more often, however many events come */
+constexpr nsec_t FRAME =
+    40 * MSEC; /* the screen is drawn no more often, however many events come */
 
 enum { ESCAPE = 27, DELETE = 127, FORM_FEED = 12, LONGEST_SEARCH = 255 };
 
@@ -101,7 +102,7 @@ static void browse(struct top *top, int key)
         find(top, 1);
         break;
     case 't':
-        if (!table_find(table, table->selected + 1, NULL))
+        if (!table_find(table, table->selected + 1, nullptr))
             feed_say(&top->feed, false, "every child is running");
         break;
     case FORM_FEED:
@@ -145,14 +146,14 @@ static void press(struct top *top, int key)
 
 static void draw(struct top *top)
 {
-    AUTO_BUF struct buf prompt = { 0 };
+    AUTO_BUF struct buf prompt = {};
 
     if (top->mode == CONFIRMING)
         buf_printf(&prompt, "press y to %s %s%s", top->verb, buf_str(&top->target),
                    strcmp(buf_str(&top->target), "/") == 0 ? " (the whole tree)" : "");
     else if (top->mode == SEARCHING)
         buf_printf(&prompt, "find: %s", buf_str(&top->search));
-    screen_draw(&top->screen, &top->feed, prompt.len ? buf_str(&prompt) : NULL);
+    screen_draw(&top->screen, &top->feed, prompt.len ? buf_str(&prompt) : nullptr);
 }
 
 static void run(struct top *top)
@@ -183,7 +184,7 @@ static void run(struct top *top)
 
 static enum exit_code parse_options(struct feed *feed, int argc, char **argv, struct buf *why)
 {
-    struct options options = { 0 };
+    struct options options = {};
     bool valid = true;
 
     for (int letter; valid && (letter = getopt(argc, argv, ":s:H:")) != -1;) {
@@ -206,8 +207,8 @@ static enum exit_code parse_options(struct feed *feed, int argc, char **argv, st
 
 int main(int argc, char **argv)
 {
-    AUTO_BUF struct buf why = { 0 };
-    struct top top = { 0 };
+    AUTO_BUF struct buf why = {};
+    struct top top = {};
     enum exit_code code = parse_options(&top.feed, argc, argv, &why);
 
     /* The link comes before the screen, so that ssh can ask for a password. */

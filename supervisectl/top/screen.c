@@ -26,7 +26,7 @@ enum {
 int screen_open(struct screen *screen, struct buf *why)
 {
     setlocale(LC_CTYPE, "");
-    if (!newterm(NULL, stdout, stdin) || !tigetstr("cup")) {
+    if (!newterm(nullptr, stdout, stdin) || !tigetstr("cup")) {
         if (stdscr)
             endwin();
         return buf_fail(why, -ENOTTY, "`top` cannot draw on a terminal of type `%s`",
@@ -94,7 +94,7 @@ static void fill(int y, attr_t style)
 
 static void draw_title(const struct screen *screen, struct feed *feed)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     const struct table *table = &feed->table;
     bool out = feed->outage.len > 0;
 
@@ -177,7 +177,7 @@ static void add_figure(struct buf *out, enum column column, const json_t *row, s
 
 static void draw_headings(int y, int names)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     int x = names + columns[STATE].width;
 
     put(y, 0, names, "NAME", A_BOLD);
@@ -193,7 +193,7 @@ static void draw_headings(int y, int names)
 static void draw_row(const struct screen *screen, const struct table *table, size_t index, int y,
                      int names)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     const json_t *row = json_array_get(table->nodes, index);
     bool selected = index == table->selected;
     attr_t style = selected ? A_REVERSE : A_NORMAL;
@@ -245,7 +245,7 @@ static void draw_rule(const struct screen *screen, int y, const char *title)
 /* A narrow screen has no room for an event's date and number. */
 static void add_event(struct buf *out, json_t *event)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     json_t *bare = json_copy(event);
 
     view_time(&text, event, false);
@@ -261,7 +261,7 @@ static void add_event(struct buf *out, json_t *event)
 
 static void draw_events(const struct screen *screen, const json_t *events, int y, int height)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     size_t count = json_array_size(events);
 
     draw_rule(screen, y, " events ");
@@ -278,8 +278,8 @@ static void draw_events(const struct screen *screen, const json_t *events, int y
 
 static void draw_output(const struct screen *screen, const struct feed *feed, int y, int height)
 {
-    AUTO_BUF struct buf text = { 0 };
-    AUTO_BUF struct buf detail = { 0 };
+    AUTO_BUF struct buf text = {};
+    AUTO_BUF struct buf detail = {};
     const json_t *row = table_selected(&feed->table);
     size_t count = json_array_size(feed->output);
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define RATE_SPAN (900 * MSEC)
+constexpr nsec_t RATE_SPAN = 900 * MSEC;
 
 enum { MOST_LEVELS = 32 };
 
@@ -57,7 +57,7 @@ static double sum(double a, double b)
 static void measure(struct table *table, nsec_t now)
 {
     static const struct usage unknown = { -1, -1 };
-    struct lookup earlier = { table->older.nodes, NULL };
+    struct lookup earlier = { table->older.nodes, nullptr };
     struct usage sums[MOST_LEVELS + 1];
 
     for (size_t level = 0; level <= MOST_LEVELS; level++)
@@ -130,7 +130,7 @@ void table_free(struct table *table)
     json_decref(table->newer.nodes);
     free(table->branches);
     free(table->usage);
-    *table = (struct table){ 0 };
+    *table = (struct table){};
 }
 
 const json_t *table_selected(const struct table *table)
@@ -151,7 +151,7 @@ bool table_find(struct table *table, size_t start, const char *text)
         size_t index = (start + step) % table->count;
         const json_t *row = json_array_get(table->nodes, index);
 
-        if (text ? strcasestr(view_string(row, "name"), text) != NULL
+        if (text ? strcasestr(view_string(row, "name"), text) != nullptr
                  : view_is(row, "kind", "child") && !view_is(row, "state", "running")) {
             table->selected = index;
             return true;

@@ -33,12 +33,12 @@ int table_update(struct table *table, json_t *nodes, nsec_t now);
 
 void table_free(struct table *table);
 
-/* The selected row; NULL in an empty table. */
+/* The selected row; nullptr in an empty table. */
 const json_t *table_selected(const struct table *table);
 
 /* Moves the selection, as far as there are rows. */
 void table_move(struct table *table, long rows);
 
-/* Selects the first row from `start` on, wrapping round, whose name holds `text`, or for a NULL
+/* Selects the first row from `start` on, wrapping round, whose name holds `text`, or for a nullptr
  * text the first child that is not running. False if there is none. */
 bool table_find(struct table *table, size_t start, const char *text);

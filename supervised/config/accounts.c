@@ -26,7 +26,7 @@ static int no_memory(struct buf *why)
 /* The highest id is left out: to the kernel it means "no change". */
 static bool read_id(const char *text, int64_t *id)
 {
-    AUTO_BUF struct buf ignored = { 0 };
+    AUTO_BUF struct buf ignored = {};
 
     return value_integer(text, 0, UINT32_MAX - 1, id, &ignored) == 0;
 }
@@ -91,7 +91,7 @@ static int look_up_group(const char *text, struct identity *group, struct piece 
     bool numeric = read_id(text, &id);
 
     errno = 0;
-    const struct group *entry = numeric ? NULL : getgrnam(text);
+    const struct group *entry = numeric ? nullptr : getgrnam(text);
     if (!entry && !numeric)
         return note_missing(text, group, pieces, why);
     group->gid = entry ? entry->gr_gid : (gid_t)id;
@@ -130,7 +130,7 @@ static struct identity *copy_identity(const struct identity *from, gid_t gid, st
         piece_new(pieces, sizeof(*copy) + (from->group_count + 1) * sizeof(gid_t));
 
     if (!copy)
-        return NULL;
+        return nullptr;
     gid_t *groups = (gid_t *)(copy + 1);
     *copy = *from;
     copy->groups = groups;
@@ -159,7 +159,7 @@ int accounts_find(struct accounts *accounts, enum account_kind kind, const char 
                   const char *typed, struct piece **pieces, const struct identity **account,
                   struct buf *why)
 {
-    struct identity found = { 0 };
+    struct identity found = {};
     char missing[128];
     int error = find(accounts, kind, text, &found, why);
 
@@ -173,7 +173,7 @@ int accounts_find(struct accounts *accounts, enum account_kind kind, const char 
 
 int accounts_gid(struct accounts *accounts, const char *text, gid_t *gid, struct buf *why)
 {
-    struct identity found = { 0 };
+    struct identity found = {};
     int error = find(accounts, ACCOUNT_GROUP, text, &found, why);
 
     if (found.missing)
@@ -210,15 +210,15 @@ const char *accounts_missing(const struct spec *node)
 {
     const struct identity *identity = node->settings->identity;
 
-    return identity ? identity->missing : NULL;
+    return identity ? identity->missing : nullptr;
 }
 
 static int look_again(enum account_kind kind, const struct identity **account,
                       struct piece **pieces, struct buf *why)
 {
-    struct accounts accounts = { 0 };
-    struct identity found = { 0 };
-    AUTO_BUF struct buf ignored = { 0 };
+    struct accounts accounts = {};
+    struct identity found = {};
+    AUTO_BUF struct buf ignored = {};
 
     if (!*account || !(*account)->missing)
         return 0;

@@ -28,7 +28,7 @@ int accounts_gid(struct accounts *accounts, const char *text, gid_t *gid, struct
 /* Sets `identity` from `user` and `group`. Returns false without memory. */
 bool accounts_settle(struct settings *settings);
 
-/* Why the node's `identity` cannot be used yet, or NULL. */
+/* Why the node's `identity` cannot be used yet, or nullptr. */
 const char *accounts_missing(const struct spec *node);
 
 /* Comes before each start, which must fail if this does. Looks again for what was missing at the

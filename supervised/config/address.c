@@ -16,12 +16,12 @@ const char *address_after(const char *text, const char *word)
     size_t size = strlen(word);
 
     if (strncasecmp(text, word, size) != 0)
-        return NULL;
+        return nullptr;
     text += size;
     if (strncmp(text, "://", 3) == 0)
         return text + 3;
     if (*text && *text != ':' && !isblank((unsigned char)*text))
-        return NULL;
+        return nullptr;
     return file_skip_blanks(text + (*text == ':'));
 }
 
@@ -53,7 +53,7 @@ static int parse_endpoint(const char *text, size_t size, const char *host, uint1
         digits--;
     bool has_port = digits < text + size && (digits == text || digits[-1] == ':');
     size_t host_size = !has_port ? size : digits == text ? 0 : (size_t)(digits - text - 1);
-    unsigned long number = has_port ? strtoul(digits, NULL, 10) : port;
+    unsigned long number = has_port ? strtoul(digits, nullptr, 10) : port;
 
     if (size == 0 || number == 0 || number > UINT16_MAX)
         return buf_fail(why, -EINVAL, "expected ADDRESS:PORT, with a port from 1 to 65535");
@@ -112,8 +112,8 @@ static void set_text(struct address *address, const char *text)
 int address_parse_listen(const char *text, const char *folder, struct piece **pieces,
                          const struct address **out, struct buf *why)
 {
-    AUTO_BUF struct buf canonical = { 0 };
-    struct address parsed = { 0 };
+    AUTO_BUF struct buf canonical = {};
+    struct address parsed = {};
     int error = parse_socket(text, folder, "0.0.0.0", &parsed, &canonical, why);
 
     if (error)
@@ -164,15 +164,16 @@ static int parse_url(const char *url, struct address *address, struct buf *strin
 int address_parse_probe(const char *text, const char *folder, struct probe_target **out,
                         struct buf *why)
 {
-    AUTO_BUF struct buf strings = { 0 };
-    struct address address = { 0 };
+    AUTO_BUF struct buf strings = {};
+    struct address address = {};
     const char *url = address_after(text, "http");
     int error = url ? parse_url(url, &address, &strings, why)
                     : parse_socket(text, folder, "localhost", &address, &strings, why);
 
     if (error)
         return error;
-    struct probe_target *target = strings.failed ? NULL : malloc(sizeof(*target) + strings.len + 1);
+    struct probe_target *target =
+        strings.failed ? nullptr : malloc(sizeof(*target) + strings.len + 1);
     if (!target)
         return buf_fail(why, -ENOMEM, "out of memory");
     *target = (struct probe_target){ .address = address };

@@ -5,7 +5,8 @@
 
 #include "config/launch.h"
 
-/* Splits `tcp x`, `tcp://x` or `unix:x`: returns x if the text begins with that word, else NULL. */
+/* Splits `tcp x`, `tcp://x` or `unix:x`: returns x if the text begins with that word, else nullptr.
+ */
 const char *address_after(const char *text, const char *word);
 
 /* Reads a `listen` value into memory that `pieces` owns. */

@@ -28,7 +28,7 @@ static struct command *new_command(const struct slot *slot, enum command_form fo
     struct command *command = piece_new(slot->pieces, sizeof(*command) + size + 1);
 
     if (!command || (relative && !(command->folder = piece_text(slot->pieces, slot->folder))))
-        return NULL;
+        return nullptr;
     command->form = form;
     command->text = memcpy(command + 1, text, size);
     return command;
@@ -70,7 +70,7 @@ static bool quotes_hold_arguments(const char *text, const char *folder)
         return true;
 
     AUTO_FREE char *whole = strndup(text + 1, (size_t)(quote - text) - 1);
-    AUTO_BUF struct buf path = { 0 };
+    AUTO_BUF struct buf path = {};
     struct stat status;
 
     path_resolve(&path, folder, whole ? whole : "");
@@ -87,7 +87,7 @@ static int verify_words(struct loader *loader, const char *text)
     if (*text == '[' && *file_skip_blanks(text + 1) == '"' && strstr(text, "\"]"))
         return buf_fail(&loader->why, -EINVAL, "write words as in a shell, not as a JSON list");
 
-    int count = words_split(text, NULL, &loader->scratch, &loader->why);
+    int count = words_split(text, nullptr, &loader->scratch, &loader->why);
     if (count >= 0 && !*buf_str(&loader->scratch))
         return buf_fail(&loader->why, -EINVAL, "the program's name is empty");
     return count < 0 ? count : 0;
@@ -130,10 +130,10 @@ static const struct check_word {
     bool for_health;
     const char *operand;
 } check_words[] = {
-    { "notify", CHECK_NOTIFY, true, false, NULL },
-    { "exit", CHECK_EXIT, true, false, NULL },
+    { "notify", CHECK_NOTIFY, true, false, nullptr },
+    { "exit", CHECK_EXIT, true, false, nullptr },
     { "fd", CHECK_FD, true, false, "N" },
-    { "watchdog", CHECK_WATCHDOG, false, true, NULL },
+    { "watchdog", CHECK_WATCHDOG, false, true, nullptr },
     { "tcp", CHECK_CONNECT, true, true, "ADDRESS:PORT" },
     { "unix", CHECK_CONNECT, true, true, "PATH" },
     { "http", CHECK_HTTP, true, true, "URL" },
@@ -167,7 +167,7 @@ static int refuse_check(struct loader *loader, char *text, const struct key *key
 static int parse_operand(struct loader *loader, const char *operand, const struct slot *slot,
                          struct check *check)
 {
-    AUTO_FREE struct probe_target *target = NULL;
+    AUTO_FREE struct probe_target *target = nullptr;
     int64_t fd = 0;
     int error;
 
@@ -183,12 +183,12 @@ static int parse_operand(struct loader *loader, const char *operand, const struc
             !(check->folder = piece_text(slot->pieces, slot->folder)))
             return no_memory(loader);
         if (strchr(operand, '$'))
-            return words_value(operand, NULL, &loader->scratch, &loader->why);
-        return launch_probe(check, NULL, &target, &loader->why);
+            return words_value(operand, nullptr, &loader->scratch, &loader->why);
+        return launch_probe(check, nullptr, &target, &loader->why);
     }
 }
 
-/* The row that the text begins with, and what follows its word; or NULL. */
+/* The row that the text begins with, and what follows its word; or nullptr. */
 static const struct check_word *find_check_word(const char *text, const char **operand)
 {
     bool url = strncasecmp(text, "http://", 7) == 0 || strncasecmp(text, "https://", 8) == 0;
@@ -198,9 +198,9 @@ static const struct check_word *find_check_word(const char *text, const char **o
 
         *operand = url && row->kind == CHECK_HTTP ? text : address_after(text, row->word);
         if (*operand)
-            return !row->operand == !**operand ? row : NULL;
+            return !row->operand == !**operand ? row : nullptr;
     }
-    return NULL;
+    return nullptr;
 }
 
 int commands_parse_check(struct loader *loader, const char *text, const struct slot *slot)

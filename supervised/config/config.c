@@ -57,7 +57,7 @@ static void find_parent(struct loader *loader, struct section *index, struct sec
 /* Returns the index of all sections by name. */
 static struct section *link_sections(struct loader *loader)
 {
-    struct section *index = NULL;
+    struct section *index = nullptr;
 
     /* The root comes first, and so stays at the head of the index. */
     FOR_EACH_SECTION(section, loader)
@@ -96,7 +96,7 @@ static void keep_accounts(struct loader *loader, struct section *index, const st
     }
 
     const struct section *section = find_section(index, old->name, strlen(old->name));
-    const struct spec *child = section ? section_child(section) : NULL;
+    const struct spec *child = section ? section_child(section) : nullptr;
     if (child && accounts_missing(child) &&
         !accounts_missing(old->kind == KIND_GROUP ? old->instance : old))
         problems_error(&loader->problems, section->origin, section->line,
@@ -142,7 +142,7 @@ static void bring_to_foreground(struct loader *loader, struct spec *command)
     command->foreground = true;
     if (!settings)
         return;
-    settings->directory = NULL;
+    settings->directory = nullptr;
     settings_unref(command->settings);
     command->settings = settings;
 }
@@ -151,7 +151,7 @@ static void bring_to_foreground(struct loader *loader, struct spec *command)
 static void refuse_empty_file(struct loader *loader, const struct config_source *source)
 {
     const struct section *root = loader_root(loader);
-    bool has_members = source->current->member_count > (source->command != NULL);
+    bool has_members = source->current->member_count > (source->command != nullptr);
 
     if (has_members && !root->line && loader->sections.len == sizeof *root)
         problems_error(&loader->problems, root->origin, 1,
@@ -169,7 +169,8 @@ static void load(struct loader *loader, const struct config_source *source)
     if (source->current)
         refuse_empty_file(loader, source);
 
-    struct section *command = source->command ? add_command(loader, here, source->command) : NULL;
+    struct section *command =
+        source->command ? add_command(loader, here, source->command) : nullptr;
     struct section *index = link_sections(loader);
     FOR_EACH_SECTION(section, loader)
         build(loader, section);
@@ -200,8 +201,8 @@ int config_load(const struct config_source *source, struct config *config, struc
     const struct section *root = loader_root(&loader);
     const struct globals *globals = &loader.globals;
     struct config loaded = {
-        .root = root ? spec_ref(root->spec) : NULL,
-        .socket = globals->socket ? loader_need(&loader, strdup(globals->socket)) : NULL,
+        .root = root ? spec_ref(root->spec) : nullptr,
+        .socket = globals->socket ? loader_need(&loader, strdup(globals->socket)) : nullptr,
         .admin_group = globals->admin_group,
         .viewer_group = globals->viewer_group,
         .cgroup = globals->cgroup,
@@ -220,6 +221,6 @@ void config_free(struct config *config)
 {
     spec_unref(config->root);
     free(config->socket);
-    config->root = NULL;
-    config->socket = NULL;
+    config->root = nullptr;
+    config->socket = nullptr;
 }

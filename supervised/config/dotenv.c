@@ -16,21 +16,21 @@ static size_t name_length(const char *text)
     return length;
 }
 
-/* What follows `NAME=`, blanks included; NULL if the text does not begin so. */
+/* What follows `NAME=`, blanks included; nullptr if the text does not begin so. */
 static char *after_name(const char *text)
 {
     size_t size = name_length(text);
     char *sign = file_skip_blanks(text + size);
 
-    return size && *sign == '=' ? sign + 1 : NULL;
+    return size && *sign == '=' ? sign + 1 : nullptr;
 }
 
 static int assign(const char *name, const char *value, const struct assigner *assigner,
                   struct buf *why)
 {
-    const struct variables *variables = assigner->variables.find ? &assigner->variables : NULL;
-    AUTO_BUF struct buf entry = { 0 };
-    AUTO_BUF struct buf cause = { 0 };
+    const struct variables *variables = assigner->variables.find ? &assigner->variables : nullptr;
+    AUTO_BUF struct buf entry = {};
+    AUTO_BUF struct buf cause = {};
     size_t size = name_length(name);
 
     buf_add(&entry, name, size);
@@ -66,7 +66,7 @@ int dotenv_assign(const char *text, const struct assigner *assigner, struct buf 
     if (!value)
         return buf_fail(why, -EINVAL, "expected NAME=value, with a name of A-Z, a-z, 0-9 and _");
     if (name > text) {
-        AUTO_BUF struct buf quoted = { 0 };
+        AUTO_BUF struct buf quoted = {};
 
         buf_putc(&quoted, *text);
         buf_puts(&quoted, value);
@@ -82,14 +82,14 @@ int dotenv_assign(const char *text, const struct assigner *assigner, struct buf 
     return assign(name, value, assigner, why);
 }
 
-/* Where a value ends, with `rest` at the end of its last line; NULL if a quote is left open. */
+/* Where a value ends, with `rest` at the end of its last line; nullptr if a quote is left open. */
 static char *find_value_end(char *value, char **rest)
 {
     if (*value == '"' || *value == '\'') {
         char *quote = (char *)words_closing_quote(value);
 
         if (!quote)
-            return NULL;
+            return nullptr;
         char *after = file_skip_blanks(quote + 1);
         *rest = strchrnul(quote, '\n');
         return after == *rest || *after == '#' ? quote + 1 : *rest;
@@ -113,7 +113,7 @@ static int parse_line(char **text, const struct assigner *assigner, uint32_t *li
         name = file_skip_blanks(name + 6);
 
     char *value = after_name(name);
-    char *end = value ? find_value_end(value = file_skip_blanks(value), &rest) : NULL;
+    char *end = value ? find_value_end(value = file_skip_blanks(value), &rest) : nullptr;
     const char *idle = exported ? file_skip_blanks(name + name_length(name)) : name;
     uint32_t lines = 1;
 

@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 struct assigner {
-    struct variables variables; /* a NULL `find` checks only the syntax */
-    /* Takes one NAME=value. Returns 0, or -errno with the cause in `why`. May be NULL. */
+    struct variables variables; /* a nullptr `find` checks only the syntax */
+    /* Takes one NAME=value. Returns 0, or -errno with the cause in `why`. May be nullptr. */
     int (*assign)(void *context, const char *entry, size_t name_size, struct buf *why);
     void *context;
 };

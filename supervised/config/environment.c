@@ -50,12 +50,12 @@ static struct variable *find_assigned(const struct environment *environment, con
     return variable;
 }
 
-/* The value that stands above the daemon's, or NULL. */
+/* The value that stands above the daemon's, or nullptr. */
 static const char *find_override(const struct environment *environment, const char *name,
                                  size_t size)
 {
     const char *own = environment->own.find(environment->own.context, name, size);
-    const struct variable *variable = own ? NULL : find_assigned(environment, name, size);
+    const struct variable *variable = own ? nullptr : find_assigned(environment, name, size);
 
     return variable ? variable->entry + size + 1 : own;
 }
@@ -68,7 +68,7 @@ static const char *find(const void *context, const char *name, size_t size)
     if (value)
         return value;
     value = daemon.find(daemon.context, name, size);
-    return value && !is_withheld(context, value - size - 1) ? value : NULL;
+    return value && !is_withheld(context, value - size - 1) ? value : nullptr;
 }
 
 static int assign(void *context, const char *entry, size_t name_size, struct buf *why)
@@ -96,7 +96,7 @@ static int assign(void *context, const char *entry, size_t name_size, struct buf
 static int assign_pair(struct environment *environment, const char *name, const char *value,
                        struct buf *why)
 {
-    AUTO_BUF struct buf entry = { 0 };
+    AUTO_BUF struct buf entry = {};
 
     buf_printf(&entry, "%s=%s", name, value);
     if (entry.failed)
@@ -119,10 +119,10 @@ static int assign_user(struct environment *environment, const struct identity *u
 static int assign_file(const struct env_file *file, const struct assigner *assigner,
                        struct buf *why)
 {
-    AUTO_BUF struct buf name = { 0 };
-    AUTO_BUF struct buf path = { 0 };
-    AUTO_BUF struct buf cause = { 0 };
-    AUTO_FREE char *text = NULL;
+    AUTO_BUF struct buf name = {};
+    AUTO_BUF struct buf path = {};
+    AUTO_BUF struct buf cause = {};
+    AUTO_FREE char *text = nullptr;
     size_t size = 0;
     uint32_t line = 0;
 
@@ -158,12 +158,12 @@ static size_t count_entries(const char *const *entries, size_t *bytes)
 static string_vector pack(const struct environment *environment, const char *const *own)
 {
     size_t bytes = environment->assigned_size;
-    size_t count = count_entries((const char *const *)environ, NULL) + count_entries(own, &bytes) +
-                   HASH_COUNT(environment->assigned);
+    size_t count = count_entries((const char *const *)environ, nullptr) +
+                   count_entries(own, &bytes) + HASH_COUNT(environment->assigned);
     char **vector = malloc((count + 1) * sizeof(*vector) + bytes);
 
     if (!vector)
-        return NULL;
+        return nullptr;
     char **slot = vector;
     char *room = (char *)(vector + count + 1);
     for (char **entry = environ; entry && *entry; entry++)
@@ -174,7 +174,7 @@ static string_vector pack(const struct environment *environment, const char *con
         room = stpcpy(*slot++ = room, variable->entry) + 1;
     for (; own && *own; own++)
         room = stpcpy(*slot++ = room, *own) + 1;
-    *slot = NULL;
+    *slot = nullptr;
     return vector;
 }
 
@@ -194,7 +194,7 @@ int launch_environment(const struct spec *child, const char *const *own, string_
     for (const char *const *text = settings->env; !error && text && *text; text++)
         error = dotenv_assign(*text, &assigner, why);
 
-    string_vector vector = error ? NULL : pack(&environment, own);
+    string_vector vector = error ? nullptr : pack(&environment, own);
     HASH_CLEAR(hh, environment.assigned);
     pieces_free(environment.pieces);
     if (!vector)

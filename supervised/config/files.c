@@ -13,7 +13,7 @@ static int fail_errno(struct buf *why, int error)
 
 static int read_whole(int fd, size_t limit, char **text, size_t *size, struct buf *why)
 {
-    AUTO_BUF struct buf bytes = { 0 };
+    AUTO_BUF struct buf bytes = {};
     struct stat status;
 
     if (fstat(fd, &status) < 0)
@@ -62,7 +62,7 @@ const char *file_clean_text(char *text, size_t size, uint32_t *line)
     if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
         return "the file is UTF-16; save it as UTF-8";
     if (strcspn(text, "\r") == size)
-        return NULL;
+        return nullptr;
     for (const char *at = text; at < text + size; at++) {
         if (*at == '\0')
             return "a NUL byte; the file must be text, in UTF-8";
@@ -73,7 +73,7 @@ const char *file_clean_text(char *text, size_t size, uint32_t *line)
         *line += *at == '\n';
     }
     *out = '\0';
-    return NULL;
+    return nullptr;
 }
 
 /* Editors and web pages leave the wide ones behind, where nobody can see them. */

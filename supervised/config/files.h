@@ -9,7 +9,7 @@
  * -errno with the cause in `why`: -EFBIG, with no cause, if it has more than `limit` bytes. */
 int file_read(const char *path, size_t limit, char **text, size_t *size, struct buf *why);
 
-/* Turns CRLF into LF in place. Returns NULL, or why the bytes are no text and on which line. */
+/* Turns CRLF into LF in place. Returns nullptr, or why the bytes are no text and on which line. */
 const char *file_clean_text(char *text, size_t size, uint32_t *line);
 
 /* Skips blanks, byte order marks and no-break spaces. */

@@ -14,23 +14,23 @@ static void add_string(struct buf *strings, const char *text)
     buf_add(strings, text, strlen(text) + 1);
 }
 
-/* A vector of the strings that follow one another in the buffer, or NULL. */
+/* A vector of the strings that follow one another in the buffer, or nullptr. */
 static string_vector to_vector(const struct buf *strings)
 {
     size_t count = 0;
 
     if (strings->failed || !strings->data)
-        return NULL;
+        return nullptr;
     for (size_t at = 0; at < strings->len; at += strlen(strings->data + at) + 1)
         count++;
 
     char **vector = malloc((count + 1) * sizeof(*vector) + strings->len);
     if (!vector)
-        return NULL;
+        return nullptr;
     char *text = memcpy(vector + count + 1, strings->data, strings->len);
     for (size_t i = 0; i < count; i++, text += strlen(text) + 1)
         vector[i] = text;
-    vector[count] = NULL;
+    vector[count] = nullptr;
     return vector;
 }
 
@@ -66,8 +66,8 @@ int launch_command(const struct spec *child, const struct command *command, char
                    struct launch *launch, struct buf *why)
 {
     const struct variables variables = variables_of(envp);
-    AUTO_BUF struct buf words = { 0 };
-    AUTO_BUF struct buf paths = { 0 };
+    AUTO_BUF struct buf words = {};
+    AUTO_BUF struct buf paths = {};
     int error = add_words(command, &variables, &words, why);
 
     if (error < 0)
@@ -84,7 +84,7 @@ int launch_command(const struct spec *child, const struct command *command, char
         add_string(&paths, program);
     } else {
         /* Interpreters find their own files by argv[0], so it has to lead to the program too. */
-        struct buf moved = { 0 };
+        struct buf moved = {};
         size_t first = strlen(program) + 1;
 
         path_resolve(&paths, command->folder, program);
@@ -97,7 +97,7 @@ int launch_command(const struct spec *child, const struct command *command, char
 
     bool varies =
         command->form == COMMAND_WORDS && command->text[strcspn(command->text, " \t$")] == '$';
-    struct launch made = { to_vector(&words), to_vector(&paths), varies ? command->text : NULL };
+    struct launch made = { to_vector(&words), to_vector(&paths), varies ? command->text : nullptr };
     if (!made.argv || !made.paths) {
         launch_free(&made);
         return buf_fail(why, -ENOMEM, "out of memory");
@@ -110,7 +110,7 @@ void launch_free(struct launch *launch)
 {
     free(launch->argv);
     free(launch->paths);
-    *launch = (struct launch){ 0 };
+    *launch = (struct launch){};
 }
 
 void launch_add_program(const struct launch *launch, const char *path, struct buf *out)
@@ -126,7 +126,7 @@ int launch_probe(const struct check *probe, char *const *envp, struct probe_targ
 {
     const struct variables variables = variables_of(envp);
     const char *place = probe->text + strcspn(probe->text, " ");
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     place += *place == ' ';
     buf_add(&text, probe->text, (size_t)(place - probe->text));

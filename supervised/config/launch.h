@@ -6,7 +6,7 @@
 #include "common/buf.h"
 #include "spec/spec.h"
 
-/* Strings ending in NULL, in one allocation that free() releases. Entries that come from the
+/* Strings ending in nullptr, in one allocation that free() releases. Entries that come from the
  * daemon's own environment may point into it. */
 typedef char **string_vector;
 

@@ -11,7 +11,7 @@
 /* Far longer than any key, and far shorter than the line buffer of any build of inih. */
 enum { PREFIX_SIZE = 100 };
 
-/* The next line with no blanks around it, or NULL. */
+/* The next line with no blanks around it, or nullptr. */
 static char *take_line(struct ini_reader *reader, size_t *indent)
 {
     char *start = reader->next;
@@ -19,7 +19,7 @@ static char *take_line(struct ini_reader *reader, size_t *indent)
     char *text = file_skip_blanks(start);
 
     if (!*start)
-        return NULL;
+        return nullptr;
     reader->next = end + (*end != '\0');
     reader->line++;
     *file_trim_end(text, end) = '\0';
@@ -28,7 +28,7 @@ static char *take_line(struct ini_reader *reader, size_t *indent)
 }
 
 struct key_search {
-    const char *line; /* NULL once inih has it */
+    const char *line; /* nullptr once inih has it */
     size_t key_size;
 };
 
@@ -37,21 +37,20 @@ static char *give_prefix(char *buffer, int size, void *context)
     struct key_search *search = context;
 
     if (!search->line)
-        return NULL;
+        return nullptr;
 
     size_t key_and_sign = strcspn(search->line, "=:") + 1;
     size_t length = strnlen(search->line, MIN(key_and_sign, (size_t)MIN(size - 2, PREFIX_SIZE)));
     memcpy(buffer, search->line, length);
     buffer[length] = '\0';
-    search->line = NULL;
+    search->line = nullptr;
     return buffer;
 }
 
-static int take_key(void *context, const char *section, const char *key, const char *value)
+static int take_key(void *context, const char *, const char *key, const char *value)
 {
     struct key_search *search = context;
 
-    (void)section;
     search->key_size = key && value ? strlen(key) : 0;
     return 1;
 }
@@ -61,7 +60,7 @@ static void read_key(char *text, bool indented, struct ini_item *item)
     struct key_search search = { .line = text };
 
     ini_parse_stream(give_prefix, &search, take_key, &search);
-    char *separator = search.key_size ? strpbrk(text + search.key_size, "=:") : NULL;
+    char *separator = search.key_size ? strpbrk(text + search.key_size, "=:") : nullptr;
     if (!separator) {
         item->kind = INI_BAD_LINE;
         item->error = indented ? "expected `key = value`; to continue a value here, end the line "
@@ -182,7 +181,7 @@ static bool stands_alone(const char *text)
     return isalpha((unsigned char)*text) && strncmp(text + word, " = ", 3) == 0;
 }
 
-/* The line that continues a value, or NULL. Comment lines may stand in between. */
+/* The line that continues a value, or nullptr. Comment lines may stand in between. */
 static char *take_continuation(struct ini_reader *reader, struct joiner *joiner)
 {
     size_t indent;
@@ -194,7 +193,7 @@ static char *take_continuation(struct ini_reader *reader, struct joiner *joiner)
            (*text == '#' || (*text == ';' && joiner->syntax != INI_WHOLE)));
     /* A backslash that was left behind must not turn `user = app` into arguments. */
     if (!text || !*text || (!joiner->quote && indent <= reader->indent && stands_alone(text)))
-        return NULL;
+        return nullptr;
     if (indent > reader->indent && !joiner->after_blank) {
         *joiner->out++ = ' ';
         joiner->after_blank = true;

@@ -19,7 +19,7 @@ struct ini_item {
     uint32_t line;
     char *name;        /* the key, or what stands between the brackets */
     char *value;       /* the rest of the line, until ini_value() */
-    const char *error; /* or NULL */
+    const char *error; /* or nullptr */
 };
 
 enum ini_syntax {

@@ -56,11 +56,12 @@ void loader_add_entry(struct loader *loader, struct section *section, const stru
 struct origin *loader_working_directory(struct loader *loader)
 {
     struct origin *origin = loader_need(loader, piece_new(&loader->pieces, sizeof(*origin)));
-    AUTO_FREE char *folder = getcwd(NULL, 0);
+    AUTO_FREE char *folder = getcwd(nullptr, 0);
 
     /* If the folder has been removed, paths stay relative and fail with their own cause. */
     if (origin && (folder || errno == ENOMEM))
-        origin->folder = loader_need(loader, folder ? piece_text(&loader->pieces, folder) : NULL);
+        origin->folder =
+            loader_need(loader, folder ? piece_text(&loader->pieces, folder) : nullptr);
     return origin;
 }
 
@@ -106,7 +107,7 @@ static const char *foreign_key(const char *name)
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (value_is(name, keys[i].theirs))
             return keys[i].ours;
-    return NULL;
+    return nullptr;
 }
 
 const struct key *loader_find_key(struct loader *loader, struct section *section, uint32_t line,
@@ -128,7 +129,7 @@ const struct key *loader_find_key(struct loader *loader, struct section *section
                       "unknown key `%.80s`; supervised.ini(5) lists the keys, and `supervisectl "
                       "import` converts a supervisord file",
                       name);
-    return NULL;
+    return nullptr;
 }
 
 static const char *name_fault(const char *name, size_t size)
@@ -152,7 +153,7 @@ static const char *name_fault(const char *name, size_t size)
         if (begins_segment && ++depth > MAX_DEPTH)
             return "is nested deeper than the limit of 16";
     }
-    return code == '/' ? "is incomplete; the root group is [supervisor]" : NULL;
+    return code == '/' ? "is incomplete; the root group is [supervisor]" : nullptr;
 }
 
 char *loader_check_name(struct loader *loader, const struct origin *origin, uint32_t line,
@@ -169,19 +170,19 @@ char *loader_check_name(struct loader *loader, const struct origin *origin, uint
         return name;
     problems_error(&loader->problems, origin, line, "the name `%.80s%s` %s", name,
                    size > 80 ? "..." : "", fault);
-    return NULL;
+    return nullptr;
 }
 
 const struct entry *section_entries(const struct loader *loader, const struct section *section)
 {
     return section->entry_count ? (struct entry *)loader->entries.data + section->first_entry
-                                : NULL;
+                                : nullptr;
 }
 
 const struct spec *section_child(const struct section *section)
 {
     if (section->kind != SECTION_CHILD || !section->spec || section->damaged)
-        return NULL;
+        return nullptr;
     return section->spec->kind == KIND_GROUP ? section->spec->instance : section->spec;
 }
 
@@ -198,7 +199,7 @@ uint32_t section_line(const struct loader *loader, const struct section *section
 void section_error(struct loader *loader, struct section *section, uint32_t line,
                    const char *format, ...)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     va_list args;
 
     va_start(args, format);

@@ -13,7 +13,7 @@
 /* Variables and inherited lists let a small file ask for much memory. */
 enum { MAX_EXPANDED = 128 * 1024 * 1024 };
 
-enum SMALL section_kind { SECTION_SUPERVISOR, SECTION_GROUP, SECTION_CHILD };
+enum section_kind : uint8_t { SECTION_SUPERVISOR, SECTION_GROUP, SECTION_CHILD };
 
 /* One key and its value, not yet parsed. */
 struct entry {
@@ -72,31 +72,31 @@ static inline struct section *loader_root(const struct loader *loader)
 /* Frees it all, and returns what problems_finish() does. */
 int loader_finish(struct loader *loader, struct buf *report);
 
-/* Returns `memory`; if that is NULL, the load fails. */
+/* Returns `memory`; if that is nullptr, the load fails. */
 void *loader_need(struct loader *loader, void *memory);
 
-/* Adds a section, which is valid until the next is added. NULL without memory. */
+/* Adds a section, which is valid until the next is added. nullptr without memory. */
 struct section *loader_add_section(struct loader *loader, enum section_kind kind, const char *name,
                                    const struct origin *origin, uint32_t line);
 
 /* Adds an entry to the section that took the last one, or to one that has none. */
 void loader_add_entry(struct loader *loader, struct section *section, const struct entry *entry);
 
-/* The origin of what has no file. NULL without memory. */
+/* The origin of what has no file. nullptr without memory. */
 struct origin *loader_working_directory(struct loader *loader);
 
-/* The row of a key, or NULL after an error with a hint. */
+/* The row of a key, or nullptr after an error with a hint. */
 const struct key *loader_find_key(struct loader *loader, struct section *section, uint32_t line,
                                   const char *name);
 
-/* Drops a leading and a trailing slash. Returns the name if a node may have it, or NULL after an
+/* Drops a leading and a trailing slash. Returns the name if a node may have it, or nullptr after an
  * error. */
 char *loader_check_name(struct loader *loader, const struct origin *origin, uint32_t line,
                         char *name);
 
 const struct entry *section_entries(const struct loader *loader, const struct section *section);
 
-/* The child that a section declares, or its instances share; NULL if none, or after an error. */
+/* The child that a section declares, or its instances share; nullptr if none, or after an error. */
 const struct spec *section_child(const struct section *section);
 
 /* The line of a key in the section, or else of the section itself. */

@@ -9,15 +9,15 @@ struct draft {
     struct loader *loader;
     struct section *section;
     struct spec *node;         /* takes the keys of a member or a child: perhaps the instance */
-    struct spec *group;        /* takes the keys of a group; NULL for a plain child */
-    struct settings *settings; /* NULL until a key overrides what is inherited */
+    struct spec *group;        /* takes the keys of a group; nullptr for a plain child */
+    struct settings *settings; /* nullptr until a key overrides what is inherited */
     const struct entry *entries;
     uint32_t counts[KEY_COUNT];
     uint64_t seen;
     const void **ends[TYPE_INCLUDE - TYPE_ENV]; /* of each list, once it is made */
 };
 
-_Static_assert(KEY_COUNT <= 64, "each key has a bit in `seen`");
+static_assert(KEY_COUNT <= 64, "each key has a bit in `seen`");
 
 static bool has(const struct draft *draft, enum key_id key)
 {
@@ -29,24 +29,24 @@ static uint32_t line_of(const struct draft *draft, enum key_id key)
     return section_line(draft->loader, draft->section, key);
 }
 
-/* Where a key belongs, if not here; or NULL. */
+/* Where a key belongs, if not here; or nullptr. */
 static const char *proper_place(const struct draft *draft, const struct key *key)
 {
     enum section_kind kind = draft->section->kind;
 
     if (key_id(key) == KEY_INSTANCES)
-        return kind == SECTION_CHILD ? NULL : "a child";
+        return kind == SECTION_CHILD ? nullptr : "a child";
     switch (key->home) {
     case HOME_GROUP:
-        return draft->group ? NULL : "a group, [supervisor] or a child with `instances`";
+        return draft->group ? nullptr : "a group, [supervisor] or a child with `instances`";
     case HOME_MEMBER:
-        return kind != SECTION_SUPERVISOR ? NULL : "a group or a child, and is not inherited";
+        return kind != SECTION_SUPERVISOR ? nullptr : "a group or a child, and is not inherited";
     case HOME_CHILD:
-        return kind == SECTION_CHILD ? NULL : "a child, and is not inherited";
+        return kind == SECTION_CHILD ? nullptr : "a child, and is not inherited";
     case HOME_GLOBALS:
-        return kind == SECTION_SUPERVISOR ? NULL : "[supervisor]";
+        return kind == SECTION_SUPERVISOR ? nullptr : "[supervisor]";
     default:
-        return NULL;
+        return nullptr;
     }
 }
 
@@ -62,7 +62,7 @@ static void *find_home(struct draft *draft, const struct key *key, struct piece 
         return &draft->loader->globals;
     case HOME_SETTINGS:
         if (!draft->settings && !(draft->settings = settings_derive(node->settings)))
-            return NULL;
+            return nullptr;
         *pieces = &draft->settings->pieces;
         return draft->settings;
     case HOME_QUOTA:
@@ -84,14 +84,14 @@ static const void **next_element(struct draft *draft, const struct slot *slot)
     size_t inherited = 0;
 
     if (*end)
-        return *end += **end != NULL;
+        return *end += **end != nullptr;
     while (*list && (*list)[inherited])
         inherited++;
 
     size_t size = (inherited + draft->counts[key_id(slot->key)] + 1) * sizeof(void *);
     const void **longer = piece_new(slot->pieces, size);
     if (!longer)
-        return NULL;
+        return nullptr;
     if (inherited)
         memcpy(longer, *list, inherited * sizeof(void *));
     draft->loader->expanded += size;
@@ -144,7 +144,7 @@ static void apply(struct draft *draft, const struct entry *entry)
         return;
 
     char *home = find_home(draft, key, &slot.pieces);
-    slot.field = home ? home + key->offset : NULL;
+    slot.field = home ? home + key->offset : nullptr;
     if (home && key_repeats(key) && key->type != TYPE_INCLUDE)
         slot.field = next_element(draft, &slot);
     loader_need(loader, slot.field);
@@ -166,7 +166,7 @@ static void settle_settings(struct draft *draft)
     if (!own)
         return;
     if (!accounts_settle(own))
-        loader_need(loader, NULL);
+        loader_need(loader, nullptr);
     if (!loader->previous || loader->previous->parent != own->parent ||
         !settings_equal(loader->previous, own)) {
         settings_unref(loader->previous);
@@ -225,7 +225,7 @@ static void settle_instances(struct draft *draft)
 {
     struct spec *group = draft->group;
     size_t depth = 1;
-    int suffix = snprintf(NULL, 0, "/%u", group->instances ? group->instances - 1 : 0);
+    int suffix = snprintf(nullptr, 0, "/%u", group->instances ? group->instances - 1 : 0);
 
     group->essential = group->instance->essential;
     group->restart = group->essential ? RESTART_TEMPORARY : RESTART_PERMANENT;
@@ -258,7 +258,7 @@ static bool make_specs(struct draft *draft, const struct settings *inherited)
     bool instances = child && has(draft, KEY_INSTANCES);
 
     draft->node = spec_new(section->name, child ? KIND_CHILD : KIND_GROUP, inherited);
-    draft->group = child ? NULL : draft->node;
+    draft->group = child ? nullptr : draft->node;
     if (draft->node && instances) {
         if (!(draft->group = spec_new(section->name, KIND_GROUP, inherited))) {
             spec_unref(draft->node);
@@ -268,7 +268,7 @@ static bool make_specs(struct draft *draft, const struct settings *inherited)
         draft->group->instance = draft->node;
     }
     section->spec = draft->group ? draft->group : draft->node;
-    return section->spec != NULL;
+    return section->spec != nullptr;
 }
 
 void node_build(struct loader *loader, struct section *section, const struct settings *inherited)
@@ -278,7 +278,7 @@ void node_build(struct loader *loader, struct section *section, const struct set
     for (uint32_t i = 0; i < section->entry_count; i++)
         draft.counts[draft.entries[i].key]++;
     if (!make_specs(&draft, inherited)) {
-        loader_need(loader, NULL);
+        loader_need(loader, nullptr);
         return;
     }
     section->damaged |= loader->expanded > MAX_EXPANDED;

@@ -7,7 +7,7 @@
 
 /* Where keys come from: a file, or a request. */
 struct origin {
-    const char *name;   /* NULL for a request */
+    const char *name;   /* nullptr for a request */
     const char *folder; /* what its relative paths start from */
     uint32_t order;
 };

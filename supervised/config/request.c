@@ -35,16 +35,16 @@ static bool add_scalar(const struct request *request, struct buf *out, const jso
     return true;
 }
 
-/* A copy that lasts as long as the load, or NULL after an error. */
+/* A copy that lasts as long as the load, or nullptr after an error. */
 static const char *keep(const struct request *request, struct buf *text)
 {
     struct loader *loader = request->loader;
 
     if (text->len > MAX_VALUE) {
         refuse(request, "the value is longer than the limit of 64 KiB");
-        return NULL;
+        return nullptr;
     }
-    return loader_need(loader, text->failed ? NULL : piece_text(&loader->pieces, buf_str(text)));
+    return loader_need(loader, text->failed ? nullptr : piece_text(&loader->pieces, buf_str(text)));
 }
 
 static void add_text(const struct request *request, struct buf *text)
@@ -57,7 +57,7 @@ static void add_text(const struct request *request, struct buf *text)
 
 static void add_value(const struct request *request, const json_t *value)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     if (add_scalar(request, &text, value))
         add_text(request, &text);
@@ -71,7 +71,7 @@ static void add_argv(const struct request *request, const json_t *words)
         loader_need(loader, piece_new(&loader->pieces, (count + 1) * sizeof(*argv)));
 
     for (size_t i = 0; argv && i < count; i++) {
-        AUTO_BUF struct buf word = { 0 };
+        AUTO_BUF struct buf word = {};
 
         if (!add_scalar(request, &word, json_array_get(words, i)) ||
             !(argv[i] = keep(request, &word)))
@@ -85,7 +85,7 @@ static void add_argv(const struct request *request, const json_t *words)
 
 static void add_codes(const struct request *request, const json_t *codes)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     for (size_t i = 0; i < json_array_size(codes); i++) {
         if (!add_scalar(request, &text, json_array_get(codes, i)))
@@ -102,8 +102,8 @@ static void add_variables(const struct request *request, json_t *variables)
     json_t *value;
 
     json_object_foreach(variables, name, value) {
-        AUTO_BUF struct buf plain = { 0 };
-        AUTO_BUF struct buf text = { 0 };
+        AUTO_BUF struct buf plain = {};
+        AUTO_BUF struct buf text = {};
 
         if (strchr(name, '=')) {
             refuse(request, "a variable's name cannot hold `=`");
@@ -144,11 +144,11 @@ static struct section *read_request(struct loader *loader, const char *name, enu
     json_t *value;
 
     if (!origin || !path || !(path = loader_check_name(loader, origin, 0, path)))
-        return NULL;
+        return nullptr;
     request.section = loader_add_section(loader, kind == KIND_GROUP ? SECTION_GROUP : SECTION_CHILD,
                                          path, origin, 0);
     if (!request.section)
-        return NULL;
+        return nullptr;
     if (keys && !json_is_object(keys))
         section_error(loader, request.section, 0, "the spec must be an object of keys and values");
     json_object_foreach(keys, key, value) {
@@ -171,9 +171,9 @@ struct spec *config_from_request(const struct spec *parent, const char *name, en
         verify_sections(&loader, false);
     }
 
-    struct spec *spec = section ? spec_ref(section->spec) : NULL;
+    struct spec *spec = section ? spec_ref(section->spec) : nullptr;
     if (loader_finish(&loader, report) == 0)
         return spec;
     spec_unref(spec);
-    return NULL;
+    return nullptr;
 }

@@ -49,7 +49,7 @@ static void refuse_kind(struct loader *loader, const struct origin *origin, uint
         if (value_is(kind, theirs[i])) {
             hint = "it is supervisord's, and `supervisectl import` converts such a file; a program "
                    "is a [child NAME] here";
-            suggestion.best = NULL;
+            suggestion.best = nullptr;
         }
     }
     if (suggestion.best)
@@ -76,10 +76,10 @@ static struct section *open_root(struct loader *loader, const struct origin *ori
         root->line = line;
         return root;
     }
-    return NULL;
+    return nullptr;
 }
 
-/* The section that takes the keys to come; NULL if they are to be passed over. */
+/* The section that takes the keys to come; nullptr if they are to be passed over. */
 static struct section *open_section(struct reading *reading, const struct origin *origin,
                                     const struct ini_item *item)
 {
@@ -96,18 +96,18 @@ static struct section *open_section(struct reading *reading, const struct origin
     bool group = value_is(kind, "group");
     if (!group && !value_is(kind, "child")) {
         refuse_kind(loader, origin, item->line, kind);
-        return NULL;
+        return nullptr;
     }
     if (!*name) {
         problems_error(&loader->problems, origin, item->line,
                        "the section has no name; write [%s NAME]", kind);
-        return NULL;
+        return nullptr;
     }
     if (loader->sections.len / sizeof(struct section) > MAX_NODES) {
         problems_error(&loader->problems, origin, item->line,
                        "there are more nodes than the limit of %d", MAX_NODES);
         reading->stopped = true;
-        return NULL;
+        return nullptr;
     }
 
     char *quote = (char *)words_closing_quote(name);
@@ -116,7 +116,7 @@ static struct section *open_section(struct reading *reading, const struct origin
         name++;
     }
     if (!(name = loader_check_name(loader, origin, item->line, name)))
-        return NULL;
+        return nullptr;
     return loader_add_section(loader, group ? SECTION_GROUP : SECTION_CHILD, name, origin,
                               item->line);
 }
@@ -136,7 +136,7 @@ static void read_key(struct loader *loader, struct section *section, struct ini_
                      struct ini_item *item)
 {
     const struct key *key =
-        section ? loader_find_key(loader, section, item->line, item->name) : NULL;
+        section ? loader_find_key(loader, section, item->line, item->name) : nullptr;
 
     ini_value(reader, item, syntax_of(key, item->value));
     if (key && item->error)
@@ -151,7 +151,7 @@ static void read_text(struct reading *reading, const struct origin *origin, char
 {
     struct loader *loader = reading->loader;
     struct ini_reader reader = { .next = text };
-    struct section *section = NULL;
+    struct section *section = nullptr;
     bool any_header = false;
 
     while (!reading->stopped && !problems_full(&loader->problems)) {
@@ -170,7 +170,7 @@ static void read_text(struct reading *reading, const struct origin *origin, char
         if (item.kind == INI_KEY) {
             read_key(loader, section, &reader, &item);
         } else if (item.kind != INI_BAD_LINE) {
-            section = item.error ? NULL : open_section(reading, origin, &item);
+            section = item.error ? nullptr : open_section(reading, origin, &item);
             any_header = true;
         } else if (section) {
             section->damaged = true;
@@ -182,25 +182,25 @@ static struct origin *new_origin(struct reading *reading, const char *path)
 {
     struct loader *loader = reading->loader;
     struct origin *origin = piece_new(&loader->pieces, sizeof(*origin));
-    AUTO_BUF struct buf whole = { 0 };
+    AUTO_BUF struct buf whole = {};
 
     path_resolve(&whole, reading->working_directory, path);
-    char *folder = whole.failed ? NULL : piece_text(&loader->pieces, buf_str(&whole));
+    char *folder = whole.failed ? nullptr : piece_text(&loader->pieces, buf_str(&whole));
     const char *name = piece_text(&loader->pieces, path);
     if (!folder || !name || !origin)
-        return loader_need(loader, NULL);
+        return loader_need(loader, nullptr);
 
     char *slash = strrchr(folder, '/');
     if (slash)
         slash[slash == folder] = '\0';
-    *origin = (struct origin){ name, slash ? folder : NULL, ++reading->files };
+    *origin = (struct origin){ name, slash ? folder : nullptr, ++reading->files };
     return origin;
 }
 
 static void read_file(struct reading *reading, const struct origin *origin)
 {
     struct loader *loader = reading->loader;
-    char *text = NULL;
+    char *text = nullptr;
     size_t size = 0;
     uint32_t line = 0;
 
@@ -235,13 +235,13 @@ static const struct origin *read_before(struct reading *reading, const struct or
     struct seen_file *earlier;
 
     if (!file)
-        return NULL;
+        return nullptr;
     *file = (struct seen_file){ .id = { status->st_dev, status->st_ino }, .origin = origin };
     HASH_FIND(hh, reading->seen, file->id, sizeof(file->id), earlier);
     if (earlier)
         return earlier->origin;
     HASH_ADD(hh, reading->seen, id, sizeof(file->id), file);
-    return NULL;
+    return nullptr;
 }
 
 static void include_file(struct reading *reading, const char *path, uint32_t line, bool wildcard)
@@ -254,7 +254,7 @@ static void include_file(struct reading *reading, const char *path, uint32_t lin
     if (!origin || (exists && wildcard && S_ISDIR(status.st_mode)))
         return;
 
-    const struct origin *earlier = exists ? read_before(reading, origin, &status) : NULL;
+    const struct origin *earlier = exists ? read_before(reading, origin, &status) : nullptr;
     if (earlier == main_file)
         problems_error(&reading->loader->problems, main_file, line,
                        "include: the file includes itself, which is a loop; keep the others in a "
@@ -263,22 +263,21 @@ static void include_file(struct reading *reading, const char *path, uint32_t lin
         read_file(reading, origin);
 }
 
-static int stop_unless_missing(const char *path, int error)
+static int stop_unless_missing(const char *, int error)
 {
-    (void)path;
     return error != ENOENT && error != ENOTDIR;
 }
 
 static void add_pattern(struct buf *out, const char *folder, const char *pattern)
 {
-    AUTO_BUF struct buf escaped = { 0 };
+    AUTO_BUF struct buf escaped = {};
 
     for (const char *at = folder; at && *at; at++) {
         if (strchr("*?[\\", *at))
             buf_putc(&escaped, '\\');
         buf_putc(&escaped, *at);
     }
-    path_resolve(out, folder ? buf_str(&escaped) : NULL, pattern);
+    path_resolve(out, folder ? buf_str(&escaped) : nullptr, pattern);
     out->failed |= escaped.failed;
 }
 
@@ -286,9 +285,9 @@ static void include(struct reading *reading, struct entry entry)
 {
     struct loader *loader = reading->loader;
     const struct origin *origin = loader_root(loader)->origin;
-    AUTO_BUF struct buf pattern = { 0 };
-    const char *cause = NULL;
-    glob_t matches = { 0 };
+    AUTO_BUF struct buf pattern = {};
+    const char *cause = nullptr;
+    glob_t matches = {};
 
     /* A bad value is reported with all the others, when the section is built. */
     int error = values_expand(loader, entry.text);

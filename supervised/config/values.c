@@ -46,7 +46,7 @@ static bool is_endless(const char *text)
 
 static int read_keyword(const struct key *key, const char *text, int64_t *out, struct buf *why)
 {
-    AUTO_BUF struct buf ignored = { 0 };
+    AUTO_BUF struct buf ignored = {};
     int index = 0;
     bool yes;
 
@@ -113,14 +113,14 @@ static int parse_number(struct loader *loader, const char *text, const struct sl
 
 static int parse_path(struct loader *loader, const char *text, const struct slot *slot, void *field)
 {
-    AUTO_BUF struct buf path = { 0 };
+    AUTO_BUF struct buf path = {};
 
     if (*text == '~')
         return buf_fail(&loader->why, -EINVAL, "`~` is not expanded; write the whole path");
     path_resolve(&path, slot->folder, text);
     if (path.len >= PATH_MAX)
         return buf_fail(&loader->why, -EINVAL, "the path is longer than %d bytes", PATH_MAX - 1);
-    return store(loader, field, path.failed ? NULL : piece_text(slot->pieces, buf_str(&path)));
+    return store(loader, field, path.failed ? nullptr : piece_text(slot->pieces, buf_str(&path)));
 }
 
 /* Whether a word was meant as a keyword, ours or another supervisor's, and not as a file. */
@@ -167,13 +167,13 @@ static int parse_destination(struct loader *loader, const char *text, const stru
 static int parse_codes(struct loader *loader, char *text, const struct slot *slot)
 {
     static const uint8_t only_zero[SUCCESS_CODES_SIZE] = { 1 };
-    uint8_t codes[SUCCESS_CODES_SIZE] = { 0 };
+    uint8_t codes[SUCCESS_CODES_SIZE] = {};
     char *rest;
     char *word = strtok_r(text, ", \t", &rest);
 
     if (!word)
         return buf_fail(&loader->why, -EINVAL, "expected exit codes, as in 0, 2");
-    for (; word; word = strtok_r(NULL, ", \t", &rest)) {
+    for (; word; word = strtok_r(nullptr, ", \t", &rest)) {
         char *dash = strchr(word + 1, '-');
         int64_t first, last;
 
@@ -189,7 +189,7 @@ static int parse_codes(struct loader *loader, char *text, const struct slot *slo
         return 0;
 
     uint8_t *copy = piece_new(slot->pieces, sizeof(codes));
-    return store(loader, slot->field, copy ? memcpy(copy, codes, sizeof(codes)) : NULL);
+    return store(loader, slot->field, copy ? memcpy(copy, codes, sizeof(codes)) : nullptr);
 }
 
 static int read_rlimit(int resource, const char *text, rlim_t *out, struct buf *why)
@@ -212,11 +212,11 @@ static int parse_rlimit(struct loader *loader, char *text, const struct slot *sl
 {
     char *rest;
     const char *name = strtok_r(text, " \t=:", &rest);
-    const char *soft = name ? strtok_r(NULL, " \t=:", &rest) : NULL;
-    const char *hard = soft ? strtok_r(NULL, " \t:", &rest) : NULL;
+    const char *soft = name ? strtok_r(nullptr, " \t=:", &rest) : nullptr;
+    const char *hard = soft ? strtok_r(nullptr, " \t:", &rest) : nullptr;
     struct limit limit;
 
-    if (!soft || (hard && strtok_r(NULL, " \t", &rest)))
+    if (!soft || (hard && strtok_r(nullptr, " \t", &rest)))
         return buf_fail(&loader->why, -EINVAL,
                         "expected a name and a limit, as in `nofile 4096` or `nofile 1024:4096`");
     name += strncasecmp(name, "RLIMIT_", 7) == 0 ? 7 : 0;
@@ -228,13 +228,11 @@ static int parse_rlimit(struct loader *loader, char *text, const struct slot *sl
         return buf_fail(&loader->why, -EINVAL, "the soft limit is above the hard one");
 
     struct limit *copy = piece_new(slot->pieces, sizeof(limit));
-    return store(loader, slot->field, copy ? memcpy(copy, &limit, sizeof(limit)) : NULL);
+    return store(loader, slot->field, copy ? memcpy(copy, &limit, sizeof(limit)) : nullptr);
 }
 
-static int add_entry(void *out, const char *entry, size_t name_size, struct buf *why)
+static int add_entry(void *out, const char *entry, size_t, struct buf *)
 {
-    (void)name_size;
-    (void)why;
     buf_puts(out, entry);
     return 0;
 }
@@ -243,8 +241,8 @@ static int add_entry(void *out, const char *entry, size_t name_size, struct buf 
 static int parse_env(struct loader *loader, const char *text, const struct slot *slot)
 {
     struct buf *bare = &loader->scratch;
-    AUTO_BUF struct buf again = { 0 };
-    AUTO_BUF struct buf ignored = { 0 };
+    AUTO_BUF struct buf again = {};
+    AUTO_BUF struct buf ignored = {};
     struct assigner assigner = { .assign = add_entry, .context = bare };
     int error = dotenv_assign(text, &assigner, &loader->why);
 
@@ -260,7 +258,7 @@ static int parse_env(struct loader *loader, const char *text, const struct slot 
 
 static int parse_env_file(struct loader *loader, const char *text, const struct slot *slot)
 {
-    int error = words_value(text, NULL, &loader->scratch, &loader->why);
+    int error = words_value(text, nullptr, &loader->scratch, &loader->why);
 
     if (error)
         return error;

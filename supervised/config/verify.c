@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <stdckdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -42,13 +43,13 @@ static int rehearse(const struct section *section, int instance, string_vector *
     return launch_environment(child, own, envp, why);
 }
 
-/* NULL if it cannot be told before the start. */
+/* nullptr if it cannot be told before the start. */
 static struct probe_target *rehearse_probe(const struct section *section, const struct check *probe,
                                            int instance)
 {
-    AUTO_BUF struct buf ignored = { 0 };
-    AUTO_FREE string_vector envp = NULL;
-    struct probe_target *target = NULL;
+    AUTO_BUF struct buf ignored = {};
+    AUTO_FREE string_vector envp = nullptr;
+    struct probe_target *target = nullptr;
 
     if (!strchr(probe->text, '$') || rehearse(section, instance, &envp, &ignored) == 0)
         launch_probe(probe, envp, &target, &ignored);
@@ -83,7 +84,7 @@ static bool is_listened_on(struct listener *listeners, const struct address *add
     if (find_listener(listeners, any))
         return true;
     snprintf(any, sizeof(any), "tcp [::1]:%u", address->port);
-    return find_listener(listeners, any) != NULL;
+    return find_listener(listeners, any) != nullptr;
 }
 
 static void verify_probe(struct loader *loader, const struct section *section, enum key_id key,
@@ -96,8 +97,8 @@ static void verify_probe(struct loader *loader, const struct section *section, e
         return;
 
     AUTO_FREE struct probe_target *first = rehearse_probe(section, probe, 0);
-    AUTO_FREE struct probe_target *second = instances ? rehearse_probe(section, probe, 1) : NULL;
-    const char *answerer = NULL;
+    AUTO_FREE struct probe_target *second = instances ? rehearse_probe(section, probe, 1) : nullptr;
+    const char *answerer = nullptr;
 
     if (!first)
         return;
@@ -120,7 +121,7 @@ static void add_listeners(struct loader *loader, const struct section *section,
 {
     const struct spec *child = section_child(section);
 
-    for (const struct address *const *at = child ? child->listen : NULL; at && *at; at++) {
+    for (const struct address *const *at = child ? child->listen : nullptr; at && *at; at++) {
         struct listener *listener = find_listener(*listeners, (*at)->text);
 
         if (listener && listener->section == section)
@@ -143,7 +144,7 @@ static int find_program(const struct spec *child, char *const *paths)
     int error = ENOENT;
 
     for (; *paths; paths++) {
-        AUTO_BUF struct buf path = { 0 };
+        AUTO_BUF struct buf path = {};
         struct stat status;
 
         if (**paths != '/' && directory)
@@ -166,13 +167,13 @@ static void verify_command(struct loader *loader, const struct section *section,
                            const struct command *command, char *const *envp)
 {
     const struct spec *child = section_child(section);
-    struct launch launch = { 0 };
+    struct launch launch = {};
     struct buf *why = &loader->why;
 
     buf_clear(why);
     if (command && launch_command(child, command, envp, &launch, why) == 0) {
         int error = find_program(child, launch.paths);
-        AUTO_BUF struct buf name = { 0 };
+        AUTO_BUF struct buf name = {};
 
         launch_add_program(&launch, launch.argv[0], &name);
         if (error == ENOENT)
@@ -190,7 +191,7 @@ static void verify_command(struct loader *loader, const struct section *section,
 static void verify_check(struct loader *loader, const struct section *section, enum key_id key,
                          const struct check *check, char *const *envp)
 {
-    AUTO_FREE struct probe_target *target = NULL;
+    AUTO_FREE struct probe_target *target = nullptr;
 
     buf_clear(&loader->why);
     if (check && check->kind == CHECK_COMMAND)
@@ -204,7 +205,7 @@ static void verify_check(struct loader *loader, const struct section *section, e
 static void verify_start(struct loader *loader, const struct section *section)
 {
     const struct spec *child = section_child(section);
-    AUTO_FREE string_vector envp = NULL;
+    AUTO_FREE string_vector envp = nullptr;
 
     buf_clear(&loader->why);
     if (rehearse(section, 0, &envp, &loader->why) < 0) {
@@ -232,8 +233,7 @@ static nsec_t total_backoff(const struct spec *member, uint32_t restarts)
     for (nsec_t delay = settings->backoff_base; restarts && delay < settings->backoff_cap;
          delay *= 2, restarts--)
         total += delay;
-    if (__builtin_mul_overflow(settings->backoff_cap, restarts, &rest) ||
-        __builtin_add_overflow(total, rest, &total))
+    if (ckd_mul(&rest, settings->backoff_cap, restarts) || ckd_add(&total, total, rest))
         return NEVER;
     return total;
 }
@@ -242,7 +242,7 @@ static void verify_budget(struct loader *loader, const struct section *section)
 {
     const nsec_t year = SEC * 365 * 86400;
     const struct spec *group = section->spec;
-    const struct spec *slowest = NULL;
+    const struct spec *slowest = nullptr;
     nsec_t longest = 0;
 
     if (group->max_restarts == UNLIMITED_RESTARTS)
@@ -261,7 +261,7 @@ static void verify_budget(struct loader *loader, const struct section *section)
 
     /* Twice the backoff leaves room for the time that each run takes to fail. */
     nsec_t step = longest < 30 * SEC ? SEC : 60 * SEC;
-    AUTO_BUF struct buf advice = { 0 };
+    AUTO_BUF struct buf advice = {};
     if (longest < year) {
         buf_puts(&advice, "`window = ");
         clock_add_duration(&advice, (2 * longest + step - 1) / step * step);
@@ -291,7 +291,7 @@ static void verify_quota(struct loader *loader, struct section *section)
 
 void verify_sections(struct loader *loader, bool programs)
 {
-    struct listener *listeners = NULL;
+    struct listener *listeners = nullptr;
 
     FOR_EACH_SECTION(section, loader)
         add_listeners(loader, section, &listeners);

@@ -31,7 +31,7 @@ static const char *find_entry(const void *context, const char *name, size_t size
     for (char *const *entry = context; entry && *entry; entry++)
         if (**entry == *name && strncmp(*entry, name, size) == 0 && (*entry)[size] == '=')
             return *entry + size + 1;
-    return NULL;
+    return nullptr;
 }
 
 struct variables variables_of(char *const *envp)
@@ -85,7 +85,7 @@ static int scan_default(struct scanner *scanner, enum mode mode, bool needed)
 /* After a `$` that a name or a brace follows. */
 static int scan_variable(struct scanner *scanner, enum mode mode)
 {
-    const struct variables *variables = scanner->skipping ? NULL : scanner->variables;
+    const struct variables *variables = scanner->skipping ? nullptr : scanner->variables;
     bool braces = *scanner->at == '{';
     const char *name = scanner->at + braces;
     size_t size = text_variable_length(name);
@@ -123,7 +123,7 @@ static bool scan_code(struct scanner *scanner)
     char byte = (char)(*at == 'n' ? '\n' : *at == 'r' ? '\r' : *at == 't' ? '\t' : '\0');
 
     if (hex)
-        byte = (char)strtol((char[]){ at[1], at[2], '\0' }, NULL, 16);
+        byte = (char)strtol((char[]){ at[1], at[2], '\0' }, nullptr, 16);
     if (!byte)
         return false;
     emit(scanner, &byte, 1);
@@ -316,13 +316,13 @@ int words_value(const char *text, const struct variables *variables, struct buf 
 const char *words_closing_quote(const char *text)
 {
     if (*text != '"' && *text != '\'')
-        return NULL;
+        return nullptr;
     for (const char *at = text + 1; *at; at++) {
         if (*at == *text)
             return at;
         at += *text == '"' && *at == '\\' && at[1];
     }
-    return NULL;
+    return nullptr;
 }
 
 void words_quote(struct buf *out, const char *text)

@@ -5,13 +5,13 @@
 
 #include "common/buf.h"
 
-/* Where `$NAME` is looked up. With NULL for it, only the syntax is checked. */
+/* Where `$NAME` is looked up. With nullptr for it, only the syntax is checked. */
 struct variables {
     const char *(*find)(const void *context, const char *name, size_t size);
     const void *context;
 };
 
-/* The variables of NAME=value entries that end in NULL. */
+/* The variables of NAME=value entries that end in nullptr. */
 struct variables variables_of(char *const *envp);
 
 /* Splits as a shell does, and adds each word with its NUL. Returns their number. */
@@ -23,7 +23,7 @@ int words_split(const char *text, const struct variables *variables, struct buf 
 int words_value(const char *text, const struct variables *variables, struct buf *out,
                 struct buf *why);
 
-/* The quote that closes the one at `text`, or NULL. */
+/* The quote that closes the one at `text`, or nullptr. */
 const char *words_closing_quote(const char *text);
 
 /* Adds text in quotes, so that both functions above give it back as it is. */

@@ -33,7 +33,7 @@ enum access access_of_peer(int fd, const struct config *config)
 
     enum access best = access_of_group(peer.gid, config);
     size = 0;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) == 0 || errno != ERANGE)
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size) == 0 || errno != ERANGE)
         return best;
 
     AUTO_FREE gid_t *groups = malloc(size);

@@ -14,30 +14,31 @@ struct call {
     json_t *params;
 
     struct connection *connection;
-    struct batch *batch; /* or NULL */
-    json_t *id;          /* NULL for a notification, whose answer is dropped */
+    struct batch *batch; /* or nullptr */
+    json_t *id;          /* nullptr for a notification, whose answer is dropped */
 };
 
 /* A method returns a fault with its cause in `why`; or FAULT_NONE once it has answered the call,
  * deferred it or opened a subscription. */
 typedef enum fault method_fn(struct call *call, struct buf *why);
 
-/* A param, or NULL or `absent` if it was not given. Integers are never negative. */
+/* A param, or nullptr or `absent` if it was not given. Integers are never negative. */
 const char *call_string(const struct call *call, const char *name);
 uint64_t call_integer(const struct call *call, const char *name, uint64_t absent);
 bool call_bool(const struct call *call, const char *name, bool absent);
 
-/* Sets `index` to that of a string param among `keywords`, which end in NULL, if it was given. */
+/* Sets `index` to that of a string param among `keywords`, which end in nullptr, if it was given.
+ */
 enum fault call_keyword(const struct call *call, const char *name, const char *const *keywords,
                         int *index, struct buf *why);
 
-/* Answers with `result`, which it takes over; NULL stands for a failed allocation. */
+/* Answers with `result`, which it takes over; nullptr stands for a failed allocation. */
 void call_answer(struct call *call, json_t *result);
 
 /* Answers with a result that is JSON text already. */
 void call_answer_text(struct call *call, const char *text, size_t size);
 
-/* Answers with an error. `node`, unless NULL, is the one that it is about. */
+/* Answers with an error. `node`, unless nullptr, is the one that it is about. */
 void call_fail(struct call *call, enum fault fault, const char *message, const char *node);
 
 /* Adds the usual cause to `why` and returns FAULT_LIMIT. */
@@ -52,7 +53,7 @@ struct pending {
 };
 
 /* Returns a zeroed block of `size` bytes that starts with a `struct pending` and takes the place
- * of `call`; or NULL, for FAULT_LIMIT, with the cause in `why`. */
+ * of `call`; or nullptr, for FAULT_LIMIT, with the cause in `why`. */
 void *pending_new(struct call *call, size_t size, void (*cancel)(struct pending *),
                   struct buf *why);
 

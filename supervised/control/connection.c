@@ -12,7 +12,7 @@ enum {
     HELD_FOR_ALL_VIEWERS = 48 << 20,
 };
 
-#define SLICE (2 * MSEC)
+constexpr nsec_t SLICE = 2 * MSEC;
 
 static struct ev_loop *loop_of(const struct connection *connection)
 {
@@ -24,18 +24,16 @@ static size_t unsent(const struct connection *connection)
     return connection->out.len - connection->sent;
 }
 
-static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_readable(struct ev_loop *, ev_io *watcher, int)
 {
     struct connection *connection = CONTAINER_OF(watcher, struct connection, reader);
 
-    (void)loop, (void)events;
     connection->readable = true;
     control_schedule(connection);
 }
 
-static void on_writable(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_writable(struct ev_loop *loop, ev_io *watcher, int)
 {
-    (void)events;
     ev_io_stop(loop, watcher);
     control_schedule(CONTAINER_OF(watcher, struct connection, writer));
 }
@@ -45,7 +43,7 @@ struct connection *connection_new(struct control *control, int fd, enum access a
     struct connection *connection = calloc(1, sizeof *connection);
 
     if (!connection)
-        return NULL;
+        return nullptr;
     connection->control = control;
     connection->fd = fd;
     connection->serial = control->accepted++;
@@ -74,7 +72,7 @@ static void leave_queue(struct connection *connection)
 {
     if (connection->queued)
         TAILQ_REMOVE(connection->queued, connection, of_queue);
-    connection->queued = NULL;
+    connection->queued = nullptr;
 }
 
 void connection_close(struct connection *connection)
@@ -218,7 +216,7 @@ static void run_next(struct connection *connection)
     if (frame == FRAME_LINE) {
         rpc_receive(connection, line, size);
     } else if (frame == FRAME_TOO_LONG) {
-        AUTO_BUF struct buf why = { 0 };
+        AUTO_BUF struct buf why = {};
 
         buf_printf(&why, "the request is too long: the limit is %zu bytes", connection->in.limit);
         rpc_add_refusal(connection_output(connection), FAULT_LIMIT, buf_str(&why));
@@ -244,7 +242,7 @@ static void run_requests(struct connection *connection)
         if (clock_monotonic() > until)
             break;
     }
-    connection->control->serving = NULL;
+    connection->control->serving = nullptr;
 }
 
 static bool is_finished(struct connection *connection)

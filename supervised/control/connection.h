@@ -61,7 +61,7 @@ struct connection {
     TAILQ_ENTRY(connection) of_queue;
     ev_io reader;
     ev_io writer;         /* active while the client is not taking what we write */
-    struct queue *queued; /* or NULL */
+    struct queue *queued; /* or nullptr */
     bool readable;
     bool lingers;  /* it is in `hangups` */
     bool deaf;     /* nothing can be sent any more; requests that it has sent still run */
@@ -93,7 +93,7 @@ void control_lost_client(struct control *control);
 
 /* connection.c */
 
-/* Takes over the descriptor. NULL without memory. */
+/* Takes over the descriptor. nullptr without memory. */
 struct connection *connection_new(struct control *control, int fd, enum access access);
 void connection_set_access(struct connection *connection, enum access access);
 
@@ -129,7 +129,7 @@ void hangups_close(struct control *control);
 void rpc_receive(struct connection *connection, const char *line, size_t size);
 void rpc_continue(struct connection *connection);
 
-/* The streams that must wait for the answer to the call's batch; NULL if it is in none. */
+/* The streams that must wait for the answer to the call's batch; nullptr if it is in none. */
 struct subscriptions *rpc_held_streams(const struct call *call);
 
 /* Adds a line with an error that answers no request in particular. */

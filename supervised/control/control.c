@@ -13,9 +13,9 @@
 
 enum { MAX_CLIENTS = 1024, MAX_VIEWERS = 128, ACCEPTS_PER_TURN = 16 };
 
-#define TURN_LENGTH (3 * MSEC)
-#define PAUSE_SECONDS 0.1
-#define DRAIN_SECONDS 1.0
+constexpr nsec_t TURN_LENGTH = 3 * MSEC;
+constexpr double PAUSE_SECONDS = 0.1;
+constexpr double DRAIN_SECONDS = 1.0;
 
 static void refill_spares(struct control *control)
 {
@@ -30,7 +30,7 @@ static void refill_spares(struct control *control)
 
 static void turn_away(int fd, enum fault fault, const char *message)
 {
-    AUTO_BUF struct buf line = { 0 };
+    AUTO_BUF struct buf line = {};
 
     rpc_add_refusal(&line, fault, message);
     if (!line.failed)
@@ -57,16 +57,15 @@ static void admit(struct control *control, int fd, bool took_spare)
 
 static int accept_client(const struct control *control)
 {
-    int fd = accept4(control->socket.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = accept4(control->socket.fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     return fd < 0 ? -errno : fd;
 }
 
-static void on_acceptable(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_acceptable(struct ev_loop *loop, ev_io *watcher, int)
 {
     struct control *control = CONTAINER_OF(watcher, struct control, acceptor);
 
-    (void)events;
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
         int fd = accept_client(control);
         bool takes_spare = (fd == -EMFILE || fd == -ENFILE) && control->spare_count;
@@ -88,9 +87,8 @@ static void on_acceptable(struct ev_loop *loop, ev_io *watcher, int events)
     }
 }
 
-static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int)
 {
-    (void)events;
     ev_timer_stop(loop, timer);
     ev_io_start(loop, &CONTAINER_OF(timer, struct control, pause)->acceptor);
 }
@@ -100,14 +98,13 @@ static void finish_drain(struct control *control)
     void (*done)(void *context) = control->drained;
 
     ev_timer_stop(control->daemon->loop, &control->drain_bound);
-    control->drained = NULL;
+    control->drained = nullptr;
     if (done)
         done(control->drained_context);
 }
 
-static void on_drain_bound(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_drain_bound(struct ev_loop *, ev_timer *timer, int)
 {
-    (void)loop, (void)events;
     finish_drain(CONTAINER_OF(timer, struct control, drain_bound));
 }
 
@@ -144,20 +141,18 @@ static void serve(struct queue *queue)
     }
 }
 
-static void on_turn(struct ev_loop *loop, ev_prepare *watcher, int events)
+static void on_turn(struct ev_loop *loop, ev_prepare *watcher, int)
 {
     struct control *control = CONTAINER_OF(watcher, struct control, turn);
 
-    (void)events;
     serve(&control->queue);
     serve(&control->viewer_queue);
     if (TAILQ_EMPTY(&control->queue) && TAILQ_EMPTY(&control->viewer_queue))
         ev_idle_stop(loop, &control->awake);
 }
 
-static void on_awake(struct ev_loop *loop, ev_idle *watcher, int events)
+static void on_awake(struct ev_loop *, ev_idle *, int)
 {
-    (void)loop, (void)watcher, (void)events;
 }
 
 static void choose_instance(struct control *control)
@@ -178,12 +173,12 @@ struct control *control_new(struct daemon *daemon, const char *path, struct buf 
 
     if (!control) {
         buf_puts(why, "out of memory");
-        return NULL;
+        return nullptr;
     }
     if (socket_file_open(&control->socket, path, why) < 0) {
         socket_file_close(&control->socket);
         free(control);
-        return NULL;
+        return nullptr;
     }
     control->daemon = daemon;
     TAILQ_INIT(&control->queue);
@@ -261,7 +256,7 @@ void control_hang_up(struct control *control)
     struct ev_loop *loop = control->daemon->loop;
 
     stop_accepting(control);
-    control->drained = NULL;
+    control->drained = nullptr;
     for_each_client(control, connection_close);
     ev_timer_stop(loop, &control->drain_bound);
     ev_prepare_stop(loop, &control->turn);

@@ -6,9 +6,9 @@
 struct control;
 struct daemon;
 
-/* Takes the socket at `path`, or the default one for NULL, unless another daemon has it. Clients
- * are served once the loop runs, by which time the rest of `daemon` must be set. Returns NULL with
- * the cause in `why`. */
+/* Takes the socket at `path`, or the default one for nullptr, unless another daemon has it. Clients
+ * are served once the loop runs, by which time the rest of `daemon` must be set. Returns nullptr
+ * with the cause in `why`. */
 struct control *control_new(struct daemon *daemon, const char *path, struct buf *why);
 
 /* The socket's absolute path. */

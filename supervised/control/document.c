@@ -1,7 +1,6 @@
 #include "control/document.h"
 
 #include <setjmp.h>
-#include <stdalign.h>
 #include <sys/param.h>
 
 enum { BLOCK_SIZE = 4000 };
@@ -33,9 +32,8 @@ static void *allocate(size_t size)
     return blocks->bytes + blocks->used - size;
 }
 
-static void keep(void *pointer)
+static void keep(void *)
 {
-    (void)pointer;
 }
 
 static enum fault load(json_t **root, const char *text, size_t size, struct buf *why)
@@ -52,13 +50,13 @@ static enum fault load(json_t **root, const char *text, size_t size, struct buf 
 
 enum fault document_parse(struct document *document, const char *text, size_t size, struct buf *why)
 {
-    struct document parsed = { 0 };
+    struct document parsed = {};
 
     json_set_alloc_funcs(allocate, keep);
     enum fault fault = load(&parsed.root, text, size, why);
     json_set_alloc_funcs(malloc, free);
     parsed.blocks = blocks;
-    blocks = NULL;
+    blocks = nullptr;
 
     if (fault)
         document_free(&parsed);
@@ -73,5 +71,5 @@ void document_free(struct document *document)
         older = block->older;
         free(block);
     }
-    *document = (struct document){ 0 };
+    *document = (struct document){};
 }

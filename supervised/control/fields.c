@@ -19,7 +19,7 @@ static void drop(struct fields *fields, const char *key)
 
 void fields_string(struct fields *fields, const char *key, const char *value)
 {
-    const char *old = value ? json_string_value(json_object_get(fields->object, key)) : NULL;
+    const char *old = value ? json_string_value(json_object_get(fields->object, key)) : nullptr;
 
     if (!value)
         drop(fields, key);
@@ -46,7 +46,7 @@ void fields_flag(struct fields *fields, const char *key, bool present)
 void fields_record(struct fields *fields, const char *key, const struct fields *value)
 {
     if (value)
-        set(fields, key, value->failed ? NULL : json_incref(value->object));
+        set(fields, key, value->failed ? nullptr : json_incref(value->object));
     else
         drop(fields, key);
 }
@@ -68,12 +68,12 @@ void fields_outcome(struct fields *fields, struct outcome outcome)
 
 void fields_dump(const struct fields *fields, struct buf *out)
 {
-    json_append(out, fields->failed ? NULL : fields->object);
+    json_append(out, fields->failed ? nullptr : fields->object);
 }
 
 json_t *fields_take(struct fields *fields)
 {
-    json_t *object = fields->failed ? NULL : json_incref(fields->object);
+    json_t *object = fields->failed ? nullptr : json_incref(fields->object);
 
     fields_free(fields);
     return object;
@@ -82,5 +82,5 @@ json_t *fields_take(struct fields *fields)
 void fields_free(struct fields *fields)
 {
     json_decref(fields->object);
-    *fields = (struct fields){ 0 };
+    *fields = (struct fields){};
 }

@@ -12,7 +12,7 @@ struct fields {
 
 #define AUTO_FIELDS __attribute__((cleanup(fields_free)))
 
-/* Each of these removes the field instead when its value is NULL, or not `present`. */
+/* Each of these removes the field instead when its value is nullptr, or not `present`. */
 void fields_string(struct fields *fields, const char *key, const char *value);
 void fields_integer(struct fields *fields, const char *key, bool present, int64_t value);
 void fields_flag(struct fields *fields, const char *key, bool present);
@@ -27,7 +27,7 @@ void fields_outcome(struct fields *fields, struct outcome outcome);
 /* Adds the record's JSON text, or marks `out` as failed. */
 void fields_dump(const struct fields *fields, struct buf *out);
 
-/* Hands the record over; NULL if anything failed. */
+/* Hands the record over; nullptr if anything failed. */
 json_t *fields_take(struct fields *fields);
 
 void fields_free(struct fields *fields);

@@ -8,12 +8,11 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-static void on_hangups(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_hangups(struct ev_loop *, ev_io *watcher, int)
 {
     struct epoll_event gone[16];
     int count = epoll_wait(watcher->fd, gone, COUNT_OF(gone), 0);
 
-    (void)loop, (void)events;
     for (int i = 0; i < count; i++) {
         struct connection *connection = gone[i].data.ptr;
 
@@ -50,7 +49,7 @@ void hangups_watch(struct connection *connection)
 void hangups_forget(struct connection *connection)
 {
     if (connection->lingers)
-        epoll_ctl(connection->control->hangups.fd, EPOLL_CTL_DEL, connection->fd, NULL);
+        epoll_ctl(connection->control->hangups.fd, EPOLL_CTL_DEL, connection->fd, nullptr);
 }
 
 void hangups_close(struct control *control)

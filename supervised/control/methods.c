@@ -104,34 +104,34 @@ enum fault call_keyword(const struct call *call, const char *name, const char *c
                         int *index, struct buf *why)
 {
     const char *text = call_string(call, name);
-    AUTO_BUF struct buf cause = { 0 };
+    AUTO_BUF struct buf cause = {};
 
     if (text && value_keyword(text, keywords, index, &cause) < 0)
         return buf_fail(why, FAULT_INVALID_PARAMS, "%s: %s", name, buf_str(&cause));
     return FAULT_NONE;
 }
 
-/* What the value should have been, or NULL if it is that. */
+/* What the value should have been, or nullptr if it is that. */
 static const char *mismatch(enum type type, const json_t *value)
 {
     switch (type) {
     case TYPE_NAME:
-        return json_string_length(value) ? NULL : "a string that is not empty";
+        return json_string_length(value) ? nullptr : "a string that is not empty";
     case TYPE_STRING:
-        return json_is_string(value) ? NULL : "a string";
+        return json_is_string(value) ? nullptr : "a string";
     case TYPE_INTEGER:
         return json_is_integer(value) && json_integer_value(value) >= 0 &&
                        json_integer_value(value) <= LARGEST_INTEGER
-                   ? NULL
+                   ? nullptr
                    : "a whole number from 0 to 9e18";
     case TYPE_BOOL:
-        return json_is_boolean(value) ? NULL : "true or false";
+        return json_is_boolean(value) ? nullptr : "true or false";
     case TYPE_OBJECT:
-        return json_is_object(value) ? NULL : "an object";
+        return json_is_object(value) ? nullptr : "an object";
     case TYPE_SIGNAL:
-        return json_is_string(value) || json_is_integer(value) ? NULL : "a name or a number";
+        return json_is_string(value) || json_is_integer(value) ? nullptr : "a name or a number";
     }
-    return NULL;
+    return nullptr;
 }
 
 static enum fault unknown_param(const struct method *method, const char *name, struct buf *why)
@@ -151,7 +151,7 @@ static enum fault unknown_param(const struct method *method, const char *name, s
 /* A param that is null counts as not given. */
 static enum fault check_params(const struct method *method, json_t *params, struct buf *why)
 {
-    bool given[MAX_PARAMS] = { 0 };
+    bool given[MAX_PARAMS] = {};
     const char *name;
     json_t *value;
 
@@ -207,14 +207,14 @@ static const struct method *find_method(const char *name, struct buf *why)
     buf_printf(why, "there is no method `%.64s`", name);
     if (suggestion.best)
         buf_printf(why, "; did you mean `%s`?", suggestion.best);
-    return NULL;
+    return nullptr;
 }
 
 enum fault methods_run(struct call *call, const char *name, json_t *params, bool may_change,
                        struct buf *why)
 {
     const struct method *method = find_method(name, why);
-    json_auto_t *named = NULL;
+    json_auto_t *named = nullptr;
     enum fault fault = FAULT_NONE;
 
     if (!method)

@@ -5,14 +5,14 @@
 
 struct node;
 
-/* Checks the params, which may be NULL, and the caller's rights, then runs the method. */
+/* Checks the params, which may be nullptr, and the caller's rights, then runs the method. */
 enum fault methods_run(struct call *call, const char *name, json_t *params, bool may_change,
                        struct buf *why);
 
 /* methods_status.c */
 method_fn method_status;
 
-/* A node's row, as `status` gives it; NULL without memory. */
+/* A node's row, as `status` gives it; nullptr without memory. */
 json_t *status_row(const struct node *node);
 
 /* methods_tree.c */

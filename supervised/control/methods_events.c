@@ -15,7 +15,7 @@ struct event_cache {
     struct cached_event {
         uint64_t seq;
         struct buf text;
-    } * events; /* by seq; allocated for the second subscriber */
+    } *events; /* by seq; allocated for the second subscriber */
 };
 
 struct follower {
@@ -39,7 +39,7 @@ static const char *type_name(enum tree_event_type type)
 
 static void dump_event(uint64_t seq, const struct history_entry *entry, struct buf *out)
 {
-    AUTO_FIELDS struct fields event = { 0 };
+    AUTO_FIELDS struct fields event = {};
     bool starts = entry->type == TREE_STARTED || entry->type == TREE_RESTARTED;
     const char *detail = history_detail(entry);
 
@@ -59,14 +59,14 @@ static void dump_event(uint64_t seq, const struct history_entry *entry, struct b
         fields_integer(&event, "window_ms", true, entry->duration / MSEC);
         fields_integer(&event, "code", true, FAULT_RESTART_INTENSITY);
     }
-    fields_string(&event, "detail", detail[0] ? detail : NULL);
+    fields_string(&event, "detail", detail[0] ? detail : nullptr);
     fields_dump(&event, out);
 }
 
 static void send_event(struct follower *follower, uint64_t seq, const struct history_entry *entry)
 {
     struct event_cache *cache = follower->control->event_cache;
-    struct cached_event once = { 0 };
+    struct cached_event once = {};
     struct cached_event *event = cache->events ? &cache->events[seq % CACHED_EVENTS] : &once;
 
     if (event->seq != seq || event->text.failed) {
@@ -134,7 +134,7 @@ static void leave_cache(struct control *control)
         buf_free(&cache->events[i].text);
     free(cache->events);
     free(cache);
-    control->event_cache = NULL;
+    control->event_cache = nullptr;
 }
 
 static void close_follower(struct subscription *subscription)
@@ -161,7 +161,7 @@ static bool history_mentions(const struct history *history, const char *top)
 static enum fault choose_top(const struct call *call, const char **top, struct buf *why)
 {
     const char *name = call_string(call, "name");
-    struct node *node = NULL;
+    struct node *node = nullptr;
     enum fault fault = name ? tree_lookup(call->daemon->tree, name, &node, why) : FAULT_NONE;
 
     if (fault && !history_mentions(call->daemon->history, name))

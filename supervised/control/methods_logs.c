@@ -80,13 +80,13 @@ enum fault method_logs(struct call *call, struct buf *why)
     bool resumes = json_is_integer(json_object_get(call->params, "from"));
     const struct selection selection = {
         .name = node_name(node),
-        .single = source != NULL,
-        .author = source ? source_author(source) : NULL,
+        .single = source != nullptr,
+        .author = source ? source_author(source) : nullptr,
         .lines = call_integer(call, "lines", resumes ? UINT64_MAX : DEFAULT_LINES),
         .resumes = resumes,
         .from = call_integer(call, "from", 0),
         .viewer = call->connection->access != ACCESS_FULL,
-        .wake = call_bool(call, "follow", false) ? wake : NULL,
+        .wake = call_bool(call, "follow", false) ? wake : nullptr,
         .context = &logs->subscription,
     };
     logs->follower = follower_new(output_recent(call->daemon->output), &selection);

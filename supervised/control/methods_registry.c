@@ -15,7 +15,7 @@ static const char *target_name(const struct call *call)
 {
     const char *name = call_string(call, "name");
     bool has_slash = name[0] == '/' || name[strlen(name) - 1] == '/';
-    const struct node *node = has_slash ? tree_find(call->daemon->tree, name) : NULL;
+    const struct node *node = has_slash ? tree_find(call->daemon->tree, name) : nullptr;
 
     return node ? node_name(node) : name;
 }
@@ -27,7 +27,7 @@ static uint64_t epoch_of(const struct call *call)
 
 static json_t *record_json(const char *name, const struct record *record)
 {
-    struct fields fields = { 0 };
+    struct fields fields = {};
 
     fields_string(&fields, "name", name);
     fields_string(&fields, "event", lifecycle_name(record->event));
@@ -65,7 +65,7 @@ static void act_on_node(const struct unit *unit, enum lifecycle event)
 
 static enum fault event_of(const struct call *call, enum lifecycle *event, struct buf *why)
 {
-    const char *names[LIFECYCLE_FAILED + 1] = { 0 };
+    const char *names[LIFECYCLE_FAILED + 1] = {};
     int index = 0;
 
     for (enum lifecycle each = LIFECYCLE_STARTED; each <= LIFECYCLE_FAILED; each++)
@@ -98,21 +98,19 @@ enum fault method_publish(struct call *call, struct buf *why)
     return answer_with(call, results[published.result]);
 }
 
-enum fault method_query(struct call *call, struct buf *why)
+enum fault method_query(struct call *call, struct buf *)
 {
     const char *name = target_name(call);
     struct record record = registry_query(call->daemon->registry, name);
 
-    (void)why;
     call_answer(call, record_json(name, &record));
     return FAULT_NONE;
 }
 
-enum fault method_admission(struct call *call, struct buf *why)
+enum fault method_admission(struct call *call, struct buf *)
 {
     bool admitted = registry_admits(call->daemon->registry, target_name(call), epoch_of(call));
 
-    (void)why;
     return answer_with(call, admitted ? "\"admitted\"" : "\"rejected-fenced\"");
 }
 
@@ -139,7 +137,7 @@ static void on_run_ended(struct waiter *waiter, enum fault fault, const char *na
 {
     struct wait *wait = CONTAINER_OF(waiter, struct wait, waiter);
     struct call *call = &wait->pending.call;
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     if (fault == FAULT_EPOCH_SUPERSEDED)
         buf_printf(&why, "epoch %" PRIu64 " of %s has been superseded by epoch %" PRIu64,
@@ -148,7 +146,7 @@ static void on_run_ended(struct waiter *waiter, enum fault fault, const char *na
         buf_printf(&why, "%s has been removed", name);
 
     if (fault)
-        call_fail(call, fault, buf_str(&why), NULL);
+        call_fail(call, fault, buf_str(&why), nullptr);
     else
         call_answer(call, record_json(name, record));
     ev_timer_stop(call->daemon->loop, &wait->timeout);
@@ -163,13 +161,12 @@ static void cancel_wait(struct pending *pending)
     registry_cancel(pending->call.daemon->registry, &wait->waiter);
 }
 
-static void on_timeout(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_timeout(struct ev_loop *, ev_timer *timer, int)
 {
     struct pending *pending = &CONTAINER_OF(timer, struct wait, timeout)->pending;
 
-    (void)loop, (void)events;
     cancel_wait(pending);
-    call_fail(&pending->call, FAULT_TIMEOUT, "the run did not end within the timeout", NULL);
+    call_fail(&pending->call, FAULT_TIMEOUT, "the run did not end within the timeout", nullptr);
     pending_free(pending);
 }
 
@@ -232,7 +229,8 @@ static void close_observation(struct subscription *subscription)
 
 enum fault method_observe(struct call *call, struct buf *why)
 {
-    static const struct stream stream = { STREAM_LIFECYCLE, pull_record, close_observation, NULL };
+    static const struct stream stream = { STREAM_LIFECYCLE, pull_record, close_observation,
+                                          nullptr };
     const char *name = target_name(call);
     size_t size = strlen(name) + 1;
     struct observation *observation = calloc(1, sizeof *observation + size);
@@ -294,7 +292,7 @@ static void close_survey(struct subscription *subscription)
 
 enum fault method_observe_activity(struct call *call, struct buf *why)
 {
-    static const struct stream stream = { STREAM_ACTIVITY, pull_activity, close_survey, NULL };
+    static const struct stream stream = { STREAM_ACTIVITY, pull_activity, close_survey, nullptr };
     struct survey *survey = calloc(1, sizeof *survey);
 
     if (!survey)

@@ -37,7 +37,7 @@ static void row_writer_free(struct row_writer *writer)
 static void add_usage(struct fields *row, const struct node *node, const struct node_status *status)
 {
     const struct unit *unit = unit_of(node);
-    struct proc_usage usage = { 0 };
+    struct proc_usage usage = {};
     bool measured = status->pid && proc_usage(unit->proc, &usage) == 0;
 
     fields_integer(row, "restarts", true, status->restarts);
@@ -56,20 +56,20 @@ static void fill_notes(struct row_writer *writer, const struct node *node,
     struct fields *row = &writer->row;
     bool is_group = spec->kind == KIND_GROUP;
 
-    fields_string(row, "strategy", is_group ? spec_strategy_name(spec->strategy) : NULL);
+    fields_string(row, "strategy", is_group ? spec_strategy_name(spec->strategy) : nullptr);
     fields_integer(row, "restarts_in_window", is_group, status->restarts_in_window);
     fields_flag(row, "held", status->held);
 
     if (status->last_exit.reason)
         fields_outcome(&writer->last_exit, status->last_exit);
-    fields_record(row, "last_exit", status->last_exit.reason ? &writer->last_exit : NULL);
+    fields_record(row, "last_exit", status->last_exit.reason ? &writer->last_exit : nullptr);
 
     buf_clear(&writer->detail);
     if (status->state == STATE_STARTING && !unit_of(node)->daemon->may_spawn)
         buf_puts(&writer->detail, "waiting for what a killed daemon left running to stop");
     else
         node_detail(node, &writer->detail);
-    fields_string(row, "detail", writer->detail.len ? buf_str(&writer->detail) : NULL);
+    fields_string(row, "detail", writer->detail.len ? buf_str(&writer->detail) : nullptr);
 
     if (writer->form.usage)
         add_usage(row, node, status);
@@ -92,7 +92,7 @@ static void fill_row(struct row_writer *writer, const struct node *node)
     fill_notes(writer, node, &status);
 }
 
-/* The row in `cells`, or NULL without memory. */
+/* The row in `cells`, or nullptr without memory. */
 static json_t *brief_row(struct row_writer *writer, const struct node *node)
 {
     json_t *cells = writer->cells = writer->cells ?: json_pack("[sii]", "", 0, 0);
@@ -101,7 +101,7 @@ static json_t *brief_row(struct row_writer *writer, const struct node *node)
 
     node_status(node, &status);
     fields_string(notes, "state",
-                  status.state == STATE_RUNNING ? NULL : tree_state_name(status.state));
+                  status.state == STATE_RUNNING ? nullptr : tree_state_name(status.state));
     fields_integer(notes, "attempts", status.attempts, status.attempts);
     fill_notes(writer, node, &status);
     json_array_remove(cells, BRIEF_NOTES);
@@ -110,12 +110,12 @@ static json_t *brief_row(struct row_writer *writer, const struct node *node)
                   json_integer_set(json_array_get(cells, BRIEF_PID), status.pid) ||
                   json_integer_set(json_array_get(cells, BRIEF_AGE), status.age / MSEC) ||
                   (json_object_size(notes->object) && json_array_append(cells, notes->object));
-    return failed ? NULL : cells;
+    return failed ? nullptr : cells;
 }
 
 json_t *status_row(const struct node *node)
 {
-    AUTO_ROW_WRITER struct row_writer writer = { 0 };
+    AUTO_ROW_WRITER struct row_writer writer = {};
 
     fill_row(&writer, node);
     return fields_take(&writer.row);
@@ -145,7 +145,7 @@ static void answer(struct call *call, struct buf *text)
         buf_puts(text, "]}");
     }
     if (text->failed)
-        call_answer(call, NULL);
+        call_answer(call, nullptr);
     else
         call_answer_text(call, text->data, text->len);
 }
@@ -162,7 +162,7 @@ static void cancel_job(struct pending *pending)
 {
     struct job *job = (struct job *)pending;
 
-    pending->call.connection->job = NULL;
+    pending->call.connection->job = nullptr;
     buf_free(&job->done);
     buf_free(&job->rest);
 }
@@ -172,13 +172,13 @@ static void review_job(struct status_job *status)
 {
     struct job *job = &status->job;
     struct call *call = &job->pending.call;
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     job->done.failed |= job->rest.failed;
     if (job->done.failed || status->next == job->rest.len)
         answer(call, &job->done);
     else if (connection_may_gather(call->connection, &why))
-        call_fail(call, FAULT_LIMIT, buf_str(&why), NULL);
+        call_fail(call, FAULT_LIMIT, buf_str(&why), nullptr);
     else
         return;
     cancel_job(&job->pending);
@@ -205,7 +205,7 @@ enum fault method_status(struct call *call, struct buf *why)
 {
     AUTO_ROW_WRITER struct row_writer writer = { .form = { call_bool(call, "brief", false),
                                                            call_bool(call, "usage", false) } };
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     const char *name = call_string(call, "name");
     struct node *top;
 
@@ -232,7 +232,7 @@ enum fault method_status(struct call *call, struct buf *why)
     status->form = writer.form;
     status->job.resume = resume_job;
     status->job.done = text;
-    text = (struct buf){ 0 };
+    text = (struct buf){};
     call->connection->job = &status->job;
     review_job(status);
     return FAULT_NONE;

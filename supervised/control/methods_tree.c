@@ -12,7 +12,7 @@
 struct verb {
     struct pending pending;
     struct tree_request request;
-    json_t *result; /* for success; NULL for the node's row */
+    json_t *result; /* for success; nullptr for the node's row */
 };
 
 static void verb_free(struct verb *verb)
@@ -28,13 +28,13 @@ static void on_answer(struct tree_request *request, enum fault fault, const char
     struct call *call = &verb->pending.call;
 
     if (fault)
-        call_fail(call, fault, message, node ? node_name(node) : NULL);
+        call_fail(call, fault, message, node ? node_name(node) : nullptr);
     else if (verb->result)
         call_answer(call, json_incref(verb->result));
     else if (node)
         call_answer(call, status_row(node));
     else
-        call_fail(call, FAULT_START_FAILED, "it was removed before it could start", NULL);
+        call_fail(call, FAULT_START_FAILED, "it was removed before it could start", nullptr);
     verb_free(verb);
 }
 
@@ -46,7 +46,7 @@ static void cancel_verb(struct pending *pending)
     json_decref(verb->result);
 }
 
-/* NULL stands for FAULT_LIMIT. */
+/* nullptr stands for FAULT_LIMIT. */
 static struct verb *verb_new(struct call *call, json_t *result, struct buf *why)
 {
     struct verb *verb = pending_new(call, sizeof *verb, cancel_verb, why);
@@ -112,7 +112,7 @@ enum fault method_stop_child(struct call *call, struct buf *why)
 
 enum fault method_start_child(struct call *call, struct buf *why)
 {
-    static const char *const kinds[] = { [KIND_CHILD] = "child", [KIND_GROUP] = "group", NULL };
+    static const char *const kinds[] = { [KIND_CHILD] = "child", [KIND_GROUP] = "group", nullptr };
     int kind = KIND_CHILD;
     enum fault fault = call_keyword(call, "kind", kinds, &kind, why);
     if (fault)
@@ -123,7 +123,7 @@ enum fault method_start_child(struct call *call, struct buf *why)
     if (!keys)
         return call_no_memory(why);
 
-    struct verb *verb = verb_new(call, NULL, why);
+    struct verb *verb = verb_new(call, nullptr, why);
     if (!verb)
         return FAULT_LIMIT;
     return verb_sent(
@@ -150,7 +150,7 @@ enum fault method_scale(struct call *call, struct buf *why)
 static enum fault signal_number(const struct call *call, int *number, struct buf *why)
 {
     const json_t *value = json_object_get(call->params, "signal");
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     if (json_is_string(value))
         buf_puts(&text, json_string_value(value));
@@ -238,7 +238,7 @@ enum fault method_reload(struct call *call, struct buf *why)
     if (!verb)
         return FAULT_LIMIT;
 
-    reload.request = reload.dry_run ? NULL : &verb->request;
+    reload.request = reload.dry_run ? nullptr : &verb->request;
     enum fault fault = verb_sent(verb, daemon_reload(call->daemon, &reload, why));
     if (fault)
         return fault;
@@ -250,16 +250,16 @@ enum fault method_reload(struct call *call, struct buf *why)
         on_answer(&verb->request, FAULT_LIMIT,
                   reload.dry_run ? "out of memory"
                                  : "reloaded, but there was no memory to list the changes",
-                  NULL);
+                  nullptr);
     } else if (reload.dry_run) {
-        on_answer(&verb->request, FAULT_NONE, NULL, NULL);
+        on_answer(&verb->request, FAULT_NONE, nullptr, nullptr);
     }
     return FAULT_NONE;
 }
 
 enum fault method_shutdown(struct call *call, struct buf *why)
 {
-    static const char *const names[] = { "poweroff", "reboot", "halt", NULL };
+    static const char *const names[] = { "poweroff", "reboot", "halt", nullptr };
     static const enum power_action actions[] = { POWER_OFF, POWER_REBOOT, POWER_HALT };
     int index = -1;
     enum fault fault = call_keyword(call, "action", names, &index, why);

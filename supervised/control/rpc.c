@@ -47,7 +47,7 @@ static void end_answer(struct call *call, struct buf *out)
 void call_answer(struct call *call, json_t *result)
 {
     if (!result) {
-        call_fail(call, FAULT_LIMIT, "out of memory", NULL);
+        call_fail(call, FAULT_LIMIT, "out of memory", nullptr);
     } else if (call->id) {
         struct buf *out = begin_answer(answer_buffer(call), call->id, ",\"result\":");
 
@@ -59,12 +59,12 @@ void call_answer(struct call *call, json_t *result)
 
 void call_answer_text(struct call *call, const char *text, size_t size)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     if (!call->id)
         return;
     if (connection_may_hold(call->connection, size, &why)) {
-        call_fail(call, FAULT_LIMIT, buf_str(&why), NULL);
+        call_fail(call, FAULT_LIMIT, buf_str(&why), nullptr);
         return;
     }
 
@@ -99,7 +99,7 @@ void call_fail(struct call *call, enum fault fault, const char *message, const c
 
 void rpc_add_refusal(struct buf *out, enum fault fault, const char *message)
 {
-    add_error(out, json_null(), fault, message, NULL);
+    add_error(out, json_null(), fault, message, nullptr);
     buf_puts(out, "}\n");
 }
 
@@ -127,13 +127,13 @@ static void release_batch(struct connection *connection, struct batch *batch)
 
 struct subscriptions *rpc_held_streams(const struct call *call)
 {
-    return call->batch ? &call->batch->held : NULL;
+    return call->batch ? &call->batch->held : nullptr;
 }
 
 void *pending_new(struct call *call, size_t size, void (*cancel)(struct pending *), struct buf *why)
 {
     if (connection_may_open(call->connection, why))
-        return NULL;
+        return nullptr;
 
     struct pending *pending = calloc(1, size);
     json_t *id = json_copy(call->id);
@@ -141,10 +141,10 @@ void *pending_new(struct call *call, size_t size, void (*cancel)(struct pending 
         free(pending);
         json_decref(id);
         call_no_memory(why);
-        return NULL;
+        return nullptr;
     }
     pending->call = *call;
-    pending->call.params = NULL;
+    pending->call.params = nullptr;
     pending->call.id = id;
     pending->cancel = cancel;
     if (call->batch)
@@ -173,7 +173,7 @@ static bool is_id(const json_t *id)
                               : json_is_number(id) || json_is_null(id);
 }
 
-/* What keeps a JSON value from being a request, or NULL. */
+/* What keeps a JSON value from being a request, or nullptr. */
 static const char *malformation(json_t *request, const json_t *id, const char *method,
                                 const json_t *params)
 {
@@ -190,14 +190,14 @@ static const char *malformation(json_t *request, const json_t *id, const char *m
     if (params && !json_is_object(params) && !json_is_array(params) && !json_is_null(params))
         return "`params` must be an object or an array";
     /* Otherwise `"param": {"name": ...}` would act on everything. */
-    if (json_object_size(request) > 2U + (id != NULL) + (params != NULL))
+    if (json_object_size(request) > 2U + (id != nullptr) + (params != nullptr))
         return "a request may have only `jsonrpc`, `method`, `params` and `id`";
-    return NULL;
+    return nullptr;
 }
 
 static void run(struct connection *connection, struct batch *batch, json_t *request)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     const char *method = json_string_value(json_object_get(request, "method"));
     json_t *params = json_object_get(request, "params");
     struct call call = {
@@ -211,7 +211,7 @@ static void run(struct connection *connection, struct batch *batch, json_t *requ
     if (flaw) {
         if (!is_id(call.id))
             call.id = json_null();
-        call_fail(&call, FAULT_INVALID_REQUEST, flaw, NULL);
+        call_fail(&call, FAULT_INVALID_REQUEST, flaw, nullptr);
         return;
     }
 
@@ -219,7 +219,7 @@ static void run(struct connection *connection, struct batch *batch, json_t *requ
     if (!fault)
         fault = methods_run(&call, method, params, connection->access == ACCESS_FULL, &why);
     if (fault)
-        call_fail(&call, fault, buf_str(&why), NULL);
+        call_fail(&call, fault, buf_str(&why), nullptr);
 }
 
 /* Takes over the document, unless it returns a fault. */
@@ -239,7 +239,7 @@ static enum fault begin_batch(struct connection *connection, struct document *re
         return call_no_memory(why);
     *connection->batch = (struct batch){ .requests = *requests, .holds = 1 };
     TAILQ_INIT(&connection->batch->held);
-    *requests = (struct document){ 0 };
+    *requests = (struct document){};
     return FAULT_NONE;
 }
 
@@ -247,7 +247,7 @@ static void end_batch(struct connection *connection)
 {
     struct batch *batch = connection->batch;
 
-    connection->batch = NULL;
+    connection->batch = nullptr;
     document_free(&batch->requests);
     release_batch(connection, batch);
 }
@@ -263,14 +263,14 @@ void rpc_continue(struct connection *connection)
 
 void rpc_receive(struct connection *connection, const char *line, size_t size)
 {
-    AUTO_BUF struct buf why = { 0 };
-    struct document document = { 0 };
+    AUTO_BUF struct buf why = {};
+    struct document document = {};
     enum fault fault = document_parse(&document, line, size, &why);
 
     if (json_is_array(document.root))
         fault = begin_batch(connection, &document, &why);
     else if (!fault)
-        run(connection, NULL, document.root);
+        run(connection, nullptr, document.root);
     if (fault)
         rpc_add_refusal(connection_output(connection), fault, buf_str(&why));
     document_free(&document);
@@ -283,7 +283,7 @@ void rpc_abort(struct connection *connection)
         next = LIST_NEXT(pending, link);
         pending->cancel(pending);
         if (!connection->deaf)
-            call_fail(&pending->call, FAULT_CLOSED, "the daemon is shutting down", NULL);
+            call_fail(&pending->call, FAULT_CLOSED, "the daemon is shutting down", nullptr);
         pending_free(pending);
     }
     if (connection->batch)

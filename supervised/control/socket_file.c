@@ -14,8 +14,8 @@
 
 static int choose_path(struct socket_file *file, const char *given, struct buf *why)
 {
-    AUTO_BUF struct buf path = { 0 };
-    AUTO_BUF struct buf causes = { 0 };
+    AUTO_BUF struct buf path = {};
+    AUTO_BUF struct buf causes = {};
 
     if (!given) {
         int error = socket_path_create(&path, &causes);
@@ -28,7 +28,7 @@ static int choose_path(struct socket_file *file, const char *given, struct buf *
     } else if (given[0] == '/') {
         buf_puts(&path, given);
     } else {
-        AUTO_FREE char *here = getcwd(NULL, 0);
+        AUTO_FREE char *here = getcwd(nullptr, 0);
 
         if (!here)
             return buf_fail(why, -errno, "cannot place the socket %s: %s", given, strerror(errno));
@@ -38,7 +38,7 @@ static int choose_path(struct socket_file *file, const char *given, struct buf *
     file->path = buf_take(&path);
     if (file->path)
         buf_printf(&path, "%s.lock", file->path);
-    file->lock_path = file->path ? buf_take(&path) : NULL;
+    file->lock_path = file->path ? buf_take(&path) : nullptr;
     return file->lock_path ? 0 : buf_fail(why, -ENOMEM, "out of memory");
 }
 

@@ -13,7 +13,7 @@ struct socket_file {
     bool shared;
 };
 
-/* Listens at `path`, or at the default for NULL, for the owner alone. Returns 0 or -errno; the
+/* Listens at `path`, or at the default for nullptr, for the owner alone. Returns 0 or -errno; the
  * file must be closed either way. */
 int socket_file_open(struct socket_file *file, const char *path, struct buf *why);
 

@@ -8,7 +8,7 @@ enum { PULLS_PER_TURN = 1024, PULLS_IN_A_ROW = 64 };
 /* A handle holds its connection, its kind and its number among that kind. So one that has ended
  * can be told from one that was never issued, with no record of either; and it fits a double. */
 enum { NUMBER_BITS = 30, KIND_BITS = 2, SERIAL_BITS = 20 };
-_Static_assert(STREAM_KINDS <= 1 << KIND_BITS, "a handle has room for every kind");
+static_assert(STREAM_KINDS <= 1 << KIND_BITS, "a handle has room for every kind");
 
 static const char *const notifications[STREAM_KINDS] = {
     [STREAM_EVENTS] = "event",
@@ -101,7 +101,7 @@ static size_t pull_some(struct subscription *subscription)
     enum pull pull = subscription->complete ? PULL_END : PULL_MORE;
     size_t pulls = 0;
 
-    move_to(subscription, NULL);
+    move_to(subscription, nullptr);
     for (; pull == PULL_MORE && pulls < PULLS_IN_A_ROW; pulls++) {
         if (!connection_has_room(subscription->connection))
             break;
@@ -129,11 +129,11 @@ static void close_subscription(struct subscription *subscription)
 {
     struct connection *connection = subscription->connection;
 
-    move_to(subscription, NULL);
+    move_to(subscription, nullptr);
     HASH_DEL(connection->subscriptions, subscription);
     connection->open_calls--;
     connection->open[subscription->stream->kind]--;
-    subscription->connection = NULL;
+    subscription->connection = nullptr;
     subscription->stream->close(subscription);
 }
 
@@ -226,7 +226,7 @@ enum fault subscription_cancel(struct call *call, enum stream_kind kind, struct 
 void subscriptions_release(struct subscriptions *held)
 {
     for (struct subscription *first; (first = TAILQ_FIRST(held));) {
-        move_to(first, NULL);
+        move_to(first, nullptr);
         subscription_wake(first);
     }
 }

@@ -33,7 +33,8 @@ struct subscription {
     /* The rest is the mechanism's own. */
     const struct stream *stream;
     struct connection *connection;
-    /* The connection's that are awake, those of a batch whose answer must go out first, or NULL. */
+    /* The connection's that are awake, those of a batch whose answer must go out first, or nullptr.
+     */
     struct subscriptions *list;
     uint64_t id;
     bool complete;
@@ -53,7 +54,8 @@ void subscription_wake(struct subscription *subscription);
  * to overwrite what it holds. */
 void subscription_wake_now(struct subscription *subscription);
 
-/* For a pull: sends a record, an object that it takes over; NULL stands for a failed allocation. */
+/* For a pull: sends a record, an object that it takes over; nullptr stands for a failed allocation.
+ */
 void subscription_send(struct subscription *subscription, json_t *record);
 
 /* Likewise, for a record that is JSON text already. */

@@ -56,12 +56,12 @@ static bool is_spared(const struct pids *spared, pid_t pid)
 
 static bool list_processes(struct buf *table)
 {
-    DIR *proc = procfs_is_ours() ? opendir("/proc") : NULL;
+    DIR *proc = procfs_is_ours() ? opendir("/proc") : nullptr;
 
     if (!proc)
         return false;
     for (const struct dirent *entry; (entry = readdir(proc));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        pid_t pid = (pid_t)strtol(entry->d_name, nullptr, 10);
         struct procfs_stat stat;
 
         if (pid > 0 && procfs_stat(pid, &stat) == 0)
@@ -87,7 +87,7 @@ static void add_children(struct buf *table, pid_t parent, const struct pids *spa
 
 void descendants_find(const struct pids *spared, struct pids *found)
 {
-    AUTO_BUF struct buf table = { 0 };
+    AUTO_BUF struct buf table = {};
 
     if (!descendants_exist())
         return;

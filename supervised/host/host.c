@@ -27,10 +27,10 @@ static struct ev_loop *new_loop(void)
     ev_periodic periodic;
 
     if (!loop)
-        return NULL;
+        return nullptr;
     /* libev wakes every minute to look for clock jumps, unless it has once had a periodic
      * watcher: from then on a timerfd tells it. */
-    ev_periodic_init(&periodic, NULL, 0, 0, NULL);
+    ev_periodic_init(&periodic, nullptr, 0, 0, nullptr);
     ev_periodic_start(loop, &periodic);
     ev_periodic_stop(loop, &periodic);
     return loop;
@@ -66,8 +66,8 @@ void host_stop(struct host *host, int number)
 
 static void reload(struct host *host)
 {
-    AUTO_BUF struct buf report = { 0 };
-    const struct reload_call call = { 0 };
+    AUTO_BUF struct buf report = {};
+    const struct reload_call call = {};
     enum fault fault = daemon_reload(&host->daemon, &call, &report);
 
     log_lines(buf_str(&report));
@@ -156,7 +156,7 @@ int host_run(struct host *host, const struct daemon_options *options)
 {
     int exit_code = EXIT_FAILURE;
 
-    signals_block(options->source.command != NULL);
+    signals_block(options->source.command != nullptr);
     closed_streams_fill(O_RDWR);
     seed_json();
     loop_memory_install();

@@ -9,7 +9,8 @@
 #define HOST_DEFAULT_FILE "/etc/supervised/supervised.ini"
 
 struct host {
-    /* Where a machine's init differs; otherwise NULL. Each returns true if it has dealt with it. */
+    /* Where a machine's init differs; otherwise nullptr. Each returns true if it has dealt with it.
+     */
     bool (*take_signal)(struct host *host, int number);
     bool (*take_root_end)(struct host *host);
 

@@ -2,7 +2,6 @@
 
 #include <ev.h>
 #include <malloc.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -30,7 +29,7 @@ static void *take_from_reserve(size_t size)
     size_t cells = 1 + (size + sizeof *reserve - 1) / sizeof *reserve;
 
     if (cells > sizeof reserve / sizeof *reserve - cells_used)
-        return NULL;
+        return nullptr;
 
     union cell *header = &reserve[cells_used];
     header->size = size;
@@ -53,7 +52,7 @@ static void *reallocate(void *block, long wanted)
 
     if (size == 0) {
         release(block);
-        return NULL;
+        return nullptr;
     }
 
     bool reserved = is_in_reserve(block);

@@ -79,12 +79,10 @@ static bool take_signal(struct host *host, int number)
     return true;
 }
 
-static void on_pause_over(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_pause_over(struct ev_loop *, ev_timer *timer, int)
 {
     const struct daemon *daemon = &CONTAINER_OF(timer, struct machine, pause)->host.daemon;
 
-    (void)loop;
-    (void)events;
     if (!daemon->closing)
         tree_boot(daemon->tree);
 }
@@ -104,15 +102,15 @@ static bool take_root_end(struct host *host)
     return true;
 }
 
-static _Noreturn void exec_rescue_shell(void)
+[[noreturn]] static void exec_rescue_shell(void)
 {
     sigset_t none;
 
     sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
     setsid();
     ioctl(STDIN_FILENO, TIOCSCTTY, 1);
-    execl(RESCUE_SHELL, "sh", "-i", (char *)NULL);
+    execl(RESCUE_SHELL, "sh", "-i", nullptr);
     log_message("cannot run " RESCUE_SHELL ": %m");
     _exit(EXIT_FAILURE);
 }
@@ -129,11 +127,11 @@ static enum power_action rescue(void)
 
     sigfillset(&all);
     while (shell > 0) {
-        enum power_action action = action_of(sigwaitinfo(&all, NULL));
+        enum power_action action = action_of(sigwaitinfo(&all, nullptr));
 
         if (action != POWER_NONE)
             return action;
-        for (pid_t pid; (pid = waitpid(-1, NULL, WNOHANG)) > 0;) {
+        for (pid_t pid; (pid = waitpid(-1, nullptr, WNOHANG)) > 0;) {
             if (pid == shell)
                 shell = 0;
         }
@@ -151,7 +149,7 @@ static void end_rescue(void)
     sleep(1);
 }
 
-static _Noreturn void power(enum power_action action)
+[[noreturn]] static void power(enum power_action action)
 {
     static const struct {
         int command;

@@ -19,8 +19,8 @@ static const struct kernel_mount {
     unsigned long flags;
     const char *options;
 } kernel_mounts[] = {
-    { "/proc", "/", "proc", INERT, NULL },
-    { "/sys", "/", "sysfs", INERT, NULL },
+    { "/proc", "/", "proc", INERT, nullptr },
+    { "/sys", "/", "sysfs", INERT, nullptr },
     { "/dev", "/", "devtmpfs", MS_NOSUID, "mode=0755" },
     { "/dev/pts", "/dev", "devpts", MS_NOSUID | MS_NOEXEC, "mode=0620,gid=5,ptmxmode=0666" },
     { "/dev/shm", "/dev", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777" },
@@ -97,14 +97,14 @@ static void list_mounts(struct buf *paths)
 
 static void make_read_only(const char *path)
 {
-    if (mount(NULL, path, NULL, MS_REMOUNT | MS_RDONLY, NULL) < 0)
+    if (mount(nullptr, path, nullptr, MS_REMOUNT | MS_RDONLY, nullptr) < 0)
         log_message("cannot unmount %s or make it read-only: %m", path);
 }
 
 /* Newest first. Returns whether any went, which may have set another free. */
 static bool unmount_all(bool last_try)
 {
-    AUTO_BUF struct buf paths = { 0 };
+    AUTO_BUF struct buf paths = {};
     bool progress = false;
 
     list_mounts(&paths);

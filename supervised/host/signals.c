@@ -25,16 +25,14 @@ void signals_block(bool has_command)
     remove_all(&set, faults, COUNT_OF(faults));
     if (!has_command)
         sigdelset(&set, SIGTSTP);
-    sigprocmask(SIG_SETMASK, &set, NULL);
+    sigprocmask(SIG_SETMASK, &set, nullptr);
 }
 
-static void on_readable(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_readable(struct ev_loop *, ev_io *watcher, int)
 {
     struct signals *signals = CONTAINER_OF(watcher, struct signals, watcher);
     struct signalfd_siginfo info;
 
-    (void)loop;
-    (void)events;
     if (read(watcher->fd, &info, sizeof info) == sizeof info)
         signals->deliver(signals, (int)info.ssi_signo);
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <ev.h>
-#include <stdbool.h>
 
 struct signals {
     ev_io watcher;

@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 /* Together well within the 10 s that a container runtime allows by default. */
-#define TERM_GRACE (5 * SEC)
-#define KILL_GRACE (2 * SEC)
+constexpr nsec_t TERM_GRACE = 5 * SEC;
+constexpr nsec_t KILL_GRACE = 2 * SEC;
 
 /* Only the exit of a direct child wakes the loop. */
-#define LOOK_AGAIN_SECONDS 0.01
+constexpr double LOOK_AGAIN_SECONDS = 0.01;
 
 static bool is_pid_1(void)
 {
@@ -20,7 +20,7 @@ static bool is_pid_1(void)
 
 void sweep_init(struct sweep *sweep)
 {
-    const struct pids none = { 0 };
+    const struct pids none = {};
 
     /* Children that came with the process belong to whoever ran us. The tee of a shell's
      * `> >(tee log)` is one, and must live to write our last output. */
@@ -50,7 +50,7 @@ static void spare_abandoned(struct sweep *sweep, const struct tree *tree)
 /* Returns whether there was anybody to send it to. */
 static bool signal_rest(const struct sweep *sweep, int number)
 {
-    struct pids rest = { 0 };
+    struct pids rest = {};
 
     if (is_pid_1())
         return kill(-1, number) == 0;
@@ -72,11 +72,8 @@ static bool anything_left(const struct sweep *sweep, const struct daemon *daemon
     return children_tell ? descendants_exist() : signal_rest(sweep, 0);
 }
 
-static void wake(struct ev_loop *loop, ev_timer *timer, int events)
+static void wake(struct ev_loop *, ev_timer *, int)
 {
-    (void)loop;
-    (void)timer;
-    (void)events;
 }
 
 static void wait_a_moment(struct ev_loop *loop)

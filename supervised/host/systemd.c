@@ -10,7 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#define BUSY_INTERVAL_SECONDS 1.0
+constexpr double BUSY_INTERVAL_SECONDS = 1.0;
 #define MORE_TIME "EXTEND_TIMEOUT_USEC=30000000"
 
 /* Returns false if the message is worth sending again. */
@@ -52,12 +52,10 @@ void systemd_ready(struct systemd *systemd)
     schedule(systemd);
 }
 
-static void on_heartbeat(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_heartbeat(struct ev_loop *, ev_timer *timer, int)
 {
     struct systemd *systemd = CONTAINER_OF(timer, struct systemd, heartbeat);
 
-    (void)loop;
-    (void)events;
     if (systemd->owes_ready)
         systemd_ready(systemd);
     if (systemd->watchdog_interval > 0)
@@ -72,9 +70,9 @@ static ev_tstamp watchdog_interval(void)
     const char *microseconds = getenv("WATCHDOG_USEC");
     const char *pid = getenv("WATCHDOG_PID");
 
-    if (!microseconds || (pid && strtol(pid, NULL, 10) != getpid()))
+    if (!microseconds || (pid && strtol(pid, nullptr, 10) != getpid()))
         return 0;
-    return (ev_tstamp)strtoull(microseconds, NULL, 10) / 2e6;
+    return (ev_tstamp)strtoull(microseconds, nullptr, 10) / 2e6;
 }
 
 void systemd_open(struct systemd *systemd, struct ev_loop *loop)
@@ -84,7 +82,7 @@ void systemd_open(struct systemd *systemd, struct ev_loop *loop)
     *systemd = (struct systemd){ .loop = loop };
     if (!address || *address == '\0')
         return;
-    if (!strchr("/@", *address) || strlen(address) >= sizeof((struct sockaddr_un){ 0 }).sun_path) {
+    if (!strchr("/@", *address) || strlen(address) >= sizeof((struct sockaddr_un){}).sun_path) {
         log_message("NOTIFY_SOCKET is not the address of a Unix socket: %s", address);
         return;
     }
@@ -104,7 +102,7 @@ void systemd_close(struct systemd *systemd)
         return;
     ev_timer_stop(systemd->loop, &systemd->heartbeat);
     close(systemd->fd);
-    systemd->address = NULL;
+    systemd->address = nullptr;
 }
 
 void systemd_running(struct systemd *systemd)

@@ -3,11 +3,10 @@
 #pragma once
 
 #include <ev.h>
-#include <stdbool.h>
 
 struct systemd {
     struct ev_loop *loop;
-    const char *address; /* NULL when nobody listens */
+    const char *address; /* nullptr when nobody listens */
     int fd;
     ev_timer heartbeat;
     ev_tstamp watchdog_interval; /* or 0 */

@@ -8,7 +8,7 @@ struct author *author_new(const char *name)
     struct author *author = calloc(1, sizeof *author + size);
 
     if (!author)
-        return NULL;
+        return nullptr;
     author->refs = 1;
     TAILQ_INIT(&author->records);
     memcpy(author->name, name, size);

@@ -32,7 +32,7 @@ struct passage {
     uint64_t offset; /* among all output so far; set by output/recent.h */
 };
 
-/* NULL without memory. */
+/* nullptr without memory. */
 struct author *author_new(const char *name);
 struct author *author_ref(struct author *author);
 void author_unref(struct author *author);

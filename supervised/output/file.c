@@ -28,7 +28,7 @@ void file_close(struct file *file)
 
 void file_adopt(struct file *file, int fd)
 {
-    struct stat status = { 0 };
+    struct stat status = {};
 
     fstat(fd, &status);
     if (status.st_dev != file->device || status.st_ino != file->inode)
@@ -106,7 +106,7 @@ static int open_path(struct file *file, enum opening how, struct trouble *troubl
 void file_open(struct file *file, struct trouble *trouble)
 {
     if (open_path(file, OPEN_NOW, trouble) == -EAGAIN)
-        *trouble = (struct trouble){ 0 };
+        *trouble = (struct trouble){};
 }
 
 /* Others may have truncated or removed the file since the last write. */

@@ -14,7 +14,7 @@ struct file_rules {
 };
 
 struct file {
-    const char *path; /* NULL for a descriptor that the daemon inherited */
+    const char *path; /* nullptr for a descriptor that the daemon inherited */
     int fd;           /* -1 until it can be opened */
     struct file_rules rules;
     uint64_t size;

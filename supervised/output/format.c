@@ -75,7 +75,7 @@ static void add_string(struct buf *out, const char *text, size_t size)
 
 static void add_json(struct buf *out, const struct passage *passage)
 {
-    AUTO_BUF struct buf head = { 0 };
+    AUTO_BUF struct buf head = {};
     char stamp[CLOCK_STAMP_LEN + 1];
     const char *end = passage->text + passage->size;
 

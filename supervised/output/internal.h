@@ -52,10 +52,10 @@ struct sink {
 
 struct source {
     struct output *output;
-    const char *name; /* NULL once freed, while its pipes last */
+    const char *name; /* nullptr once freed, while its pipes last */
     struct spec *spec;
-    struct spec *attached; /* the spec that the sinks were joined by, or NULL */
-    struct author *author; /* NULL until it writes */
+    struct spec *attached; /* the spec that the sinks were joined by, or nullptr */
+    struct author *author; /* nullptr until it writes */
     struct pipe *pipes;    /* newest first */
     struct sink *sinks[CHANNELS];
     enum log_format formats[CHANNELS];
@@ -136,7 +136,7 @@ void sink_report_loss(struct sink *sink);
 
 /* ---- twins.c ---- */
 
-/* Another sink that leads to the same file; or NULL, and then this one is noted. */
+/* Another sink that leads to the same file; or nullptr, and then this one is noted. */
 struct sink *twins_find(struct sink *sink);
 
 /* Lists the sink by the file that it has open now, which a rotation changes. */
@@ -158,7 +158,7 @@ void pipes_visit(struct output *output, void (*visit)(struct pipe *pipe, void *c
 int pipe_open(struct source *source, enum channel channel, uint64_t epoch);
 
 struct source *pipe_source(const struct pipe *pipe);
-struct sink *pipe_sink(const struct pipe *pipe); /* or NULL */
+struct sink *pipe_sink(const struct pipe *pipe); /* or nullptr */
 bool pipe_outlived_run(const struct pipe *pipe);
 
 /* Takes in all that the pipe holds now, whether or not there is room for it, and closes it. */

@@ -8,7 +8,7 @@ enum { MAX_PARTS = 128 };
 static struct task *write_jobs(struct file *file, struct task *first)
 {
     struct iovec parts[MAX_PARTS];
-    struct trouble loss = { 0 };
+    struct trouble loss = {};
     struct task *end = first;
     int count = 0;
 

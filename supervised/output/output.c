@@ -7,14 +7,14 @@
 
 enum { MESSAGE_ROOM = 4 << 20 };
 
-#define DRAIN_PATIENCE (5 * SEC)
-#define FINAL_PATIENCE SEC
-#define DRAIN_TICK 0.25
+constexpr nsec_t DRAIN_PATIENCE = 5 * SEC;
+constexpr nsec_t FINAL_PATIENCE = SEC;
+constexpr double DRAIN_TICK = 0.25;
 
 static void queue_message(void *context, const char *line, size_t size)
 {
     struct output *output = context;
-    AUTO_BUF struct buf bytes = { 0 };
+    AUTO_BUF struct buf bytes = {};
 
     if (output->dropped_messages || output->daemon->queued >= MESSAGE_ROOM) {
         output->dropped_messages++;
@@ -24,9 +24,8 @@ static void queue_message(void *context, const char *line, size_t size)
     sink_write(output->inherited[CHANNEL_ERR], output->daemon, &bytes);
 }
 
-static void discard_message(void *context, const char *line, size_t size)
+static void discard_message(void *, const char *, size_t)
 {
-    (void)context, (void)line, (void)size;
 }
 
 static void report_dropped_messages(struct output *output)
@@ -64,11 +63,10 @@ static bool drain_step(struct output *output)
     return is_settled(output);
 }
 
-static void on_flush(struct ev_loop *loop, ev_prepare *prepare, int events)
+static void on_flush(struct ev_loop *loop, ev_prepare *prepare, int)
 {
     struct output *output = CONTAINER_OF(prepare, struct output, flush);
 
-    (void)events;
     output->turn_work = 0;
     report_dropped_messages(output);
     if (!ev_is_active(&output->draining)) {
@@ -82,13 +80,12 @@ static void on_flush(struct ev_loop *loop, ev_prepare *prepare, int events)
     sinks_send(output);
 }
 
-static void on_drain_tick(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_drain_tick(struct ev_loop *, ev_timer *timer, int)
 {
     struct output *output = CONTAINER_OF(timer, struct output, draining);
     nsec_t now = clock_monotonic();
     struct sink *sink;
 
-    (void)loop, (void)events;
     LIST_FOREACH(sink, &output->sinks, of_all) {
         uint64_t written = sink->file.written;
 
@@ -109,7 +106,7 @@ struct output *output_new(struct ev_loop *loop)
     struct output *output = calloc(1, sizeof *output);
 
     if (!output)
-        return NULL;
+        return nullptr;
     output->loop = loop;
     recent_init(&output->recent);
     spares_init(&output->spares, loop);
@@ -119,7 +116,7 @@ struct output *output_new(struct ev_loop *loop)
         sinks_free(output);
         author_unref(output->daemon);
         free(output);
-        return NULL;
+        return nullptr;
     }
     ev_timer_init(&output->draining, on_drain_tick, 0, DRAIN_TICK);
     /* After the other work of a turn, so that a restart comes before the message about it. */
@@ -147,16 +144,15 @@ void output_reopen(struct output *output)
         sink_reopen(sink);
 }
 
-static void finish_pipe(struct pipe *pipe, void *context)
+static void finish_pipe(struct pipe *pipe, void *)
 {
-    (void)context;
     pipe_finish(pipe);
 }
 
 void output_drain(struct output *output, void (*done)(void *context), void *context)
 {
     pool_insist(output->pool);
-    pipes_visit(output, finish_pipe, NULL);
+    pipes_visit(output, finish_pipe, nullptr);
     if (drain_step(output)) {
         done(context);
         return;
@@ -183,11 +179,11 @@ static void settle(struct output *output)
 
 void output_free(struct output *output)
 {
-    output->failed = NULL;
+    output->failed = nullptr;
     pool_insist(output->pool);
-    pipes_visit(output, finish_pipe, NULL);
+    pipes_visit(output, finish_pipe, nullptr);
     settle(output);
-    log_redirect(output->inherited[CHANNEL_ERR]->queued ? discard_message : NULL, NULL);
+    log_redirect(output->inherited[CHANNEL_ERR]->queued ? discard_message : nullptr, nullptr);
     ev_prepare_stop(output->loop, &output->flush);
     ev_timer_stop(output->loop, &output->draining);
     ev_timer_stop(output->loop, &output->next_turn);

@@ -11,7 +11,7 @@
 struct output; /* one for the daemon */
 struct source; /* one for each child, across its runs */
 
-/* Also takes over the daemon's own messages: see log_redirect(). NULL without memory. */
+/* Also takes over the daemon's own messages: see log_redirect(). nullptr without memory. */
 struct output *output_new(struct ev_loop *loop);
 
 /* A log file that was too slow to open for source_open() to wait has failed after all, and the run
@@ -32,7 +32,7 @@ void output_free(struct output *output);
 /* Opens every log file again, for logrotate. */
 void output_reopen(struct output *output);
 
-/* `name` must outlive the source. NULL without memory. */
+/* `name` must outlive the source. nullptr without memory. */
 struct source *source_new(struct output *output, const char *name, struct spec *spec);
 
 /* What the child has already written still reaches its destinations. */
@@ -57,5 +57,5 @@ void source_ended(struct source *source);
 /* Bytes of this child that write errors have cost. */
 uint64_t source_lost_bytes(const struct source *source);
 
-/* For output/recent.h; NULL if the child has never written. */
+/* For output/recent.h; nullptr if the child has never written. */
 struct author *source_author(const struct source *source);

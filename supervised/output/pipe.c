@@ -18,8 +18,8 @@ enum {
     UTF8_CONTINUATIONS = 3,
 };
 
-#define LINE_PATIENCE 1.0
-#define MEMORY_PATIENCE 0.1
+constexpr double LINE_PATIENCE = 1.0;
+constexpr double MEMORY_PATIENCE = 0.1;
 
 /* The start of a line whose end has not come yet. */
 struct held {
@@ -131,7 +131,7 @@ static void release_held(struct pipe *pipe)
     ev_timer_stop(pipe_source(pipe)->output->loop, &pipe->held->timer);
     buf_free(&pipe->held->text);
     free(pipe->held);
-    pipe->held = NULL;
+    pipe->held = nullptr;
 }
 
 static void flush_held(struct pipe *pipe)
@@ -144,11 +144,10 @@ static void flush_held(struct pipe *pipe)
 static void request_turn(struct pipe *pipe);
 
 /* The rest of the line may be in the pipe by now, so a read decides. */
-static void on_overdue(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_overdue(struct ev_loop *, ev_timer *timer, int)
 {
     struct pipe *pipe = timer->data;
 
-    (void)loop, (void)events;
     if (pipe->queue == &pipe_source(pipe)->output->watched)
         request_turn(pipe);
 }
@@ -172,7 +171,7 @@ static bool hold(struct pipe *pipe, const char *text, size_t size)
 static void cut_long_line(struct pipe *pipe, struct buf *text)
 {
     while (text->len > LONGEST_LINE && !memchr(text->data, '\n', LONGEST_LINE + 1)) {
-        AUTO_BUF struct buf piece = { 0 };
+        AUTO_BUF struct buf piece = {};
         size_t size = LONGEST_LINE;
 
         while (size > LONGEST_LINE - UTF8_CONTINUATIONS && (text->data[size] & 0xc0) == 0x80)
@@ -253,7 +252,7 @@ static ssize_t take_in(struct pipe *pipe, size_t most)
     size = size < 0 ? -errno : 0;
     if (silent) {
         author_unref(source->author);
-        source->author = NULL;
+        source->author = nullptr;
     }
     return size;
 }
@@ -264,7 +263,7 @@ static void pipe_close(struct pipe *pipe)
     struct pipe **link = &source->pipes;
 
     flush_held(pipe);
-    move_to(pipe, NULL);
+    move_to(pipe, nullptr);
     close(pipe->io.fd);
     while (*link != pipe)
         link = &(*link)->older;
@@ -308,18 +307,16 @@ static void request_turn(struct pipe *pipe)
         move_to(pipe, &output->backlog);
 }
 
-static void on_readable(struct ev_loop *loop, ev_io *io, int events)
+static void on_readable(struct ev_loop *, ev_io *io, int)
 {
-    (void)loop, (void)events;
     request_turn(CONTAINER_OF(io, struct pipe, io));
 }
 
-static void on_next_turn(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_next_turn(struct ev_loop *loop, ev_timer *timer, int)
 {
     struct output *output = CONTAINER_OF(timer, struct output, next_turn);
     bool able = true;
 
-    (void)events;
     while (able && output->turn_work < TURN_WORK && !TAILQ_EMPTY(&output->backlog))
         able = take_turn(TAILQ_FIRST(&output->backlog));
     ev_timer_stop(loop, timer);

@@ -91,7 +91,7 @@ static int push(struct walk *walk, const char *path)
     if (path[0] != '/')
         return 0;
 
-    struct stat status = { 0 };
+    struct stat status = {};
     int root = look(AT_FDCWD, "/", &status);
     if (root < 0)
         return fail(walk->trouble, cannot_reach, -root);
@@ -124,7 +124,7 @@ static int follow(struct walk *walk, int link, const struct stat *status)
 static int advance(struct walk *walk)
 {
     struct place *place = walk->place;
-    struct stat status = { 0 };
+    struct stat status = {};
 
     walk->rest += strspn(walk->rest, "/");
     size_t size = strcspn(walk->rest, "/");

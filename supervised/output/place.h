@@ -2,7 +2,6 @@
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
 #include <sys/stat.h>
 
 /* What went wrong: a constant phrase, and an errno or 0. All zeroes means nothing did. */

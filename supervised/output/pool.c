@@ -11,8 +11,8 @@ enum {
     TURN_WEIGHT = 256 << 10, /* a lane's share before others get theirs, and its memory returns */
 };
 
-#define STARVED (10 * MSEC)
-#define RETRY (250 * MSEC)
+constexpr nsec_t STARVED = 10 * MSEC;
+constexpr nsec_t RETRY = 250 * MSEC;
 
 struct pool {
     struct ev_loop *loop;
@@ -94,7 +94,7 @@ static void *serve(void *context)
     pool->threads--;
     pthread_cond_signal(&pool->settled);
     pthread_mutex_unlock(&pool->lock);
-    return NULL;
+    return nullptr;
 }
 
 static bool add_thread(struct pool *pool)
@@ -110,7 +110,7 @@ static bool add_thread(struct pool *pool)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     bool started = pthread_create(&thread, &attributes, serve, pool) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     pthread_attr_destroy(&attributes);
     pool->threads += started;
     while (pool->insisting && !pool->threads && pool->queued)
@@ -132,13 +132,12 @@ static void watch_queue(struct pool *pool, nsec_t delay)
 }
 
 /* Adds a thread for a lane that has waited too long, and doubles them while all are stuck. */
-static void on_starved(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_starved(struct ev_loop *, ev_timer *timer, int)
 {
     struct pool *pool = CONTAINER_OF(timer, struct pool, starved);
     nsec_t overdue = clock_monotonic() - STARVED;
     bool started = true;
 
-    (void)loop, (void)events;
     pthread_mutex_lock(&pool->lock);
     if (unserved(pool) && STAILQ_FIRST(&pool->queue)->since <= overdue) {
         size_t wanted = pool->last_finish <= overdue ? MAX(pool->running, 1) : 1;
@@ -151,9 +150,8 @@ static void on_starved(struct ev_loop *loop, ev_timer *timer, int events)
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void on_collect(struct ev_loop *loop, ev_async *async, int events)
+static void on_collect(struct ev_loop *, ev_async *async, int)
 {
-    (void)loop, (void)events;
     pool_collect(CONTAINER_OF(async, struct pool, collect));
 }
 
@@ -163,14 +161,14 @@ struct pool *pool_new(struct ev_loop *loop, pool_run_fn *run, pool_done_fn *done
     pthread_condattr_t monotonic;
 
     if (!pool)
-        return NULL;
+        return nullptr;
     *pool = (struct pool){ .loop = loop, .run = run, .done = done };
     STAILQ_INIT(&pool->queue);
     STAILQ_INIT(&pool->finished);
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->work, NULL);
+    pthread_mutex_init(&pool->lock, nullptr);
+    pthread_cond_init(&pool->work, nullptr);
     pthread_cond_init(&pool->settled, &monotonic);
     pthread_condattr_destroy(&monotonic);
     ev_init(&pool->starved, on_starved);

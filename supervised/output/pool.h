@@ -32,7 +32,7 @@ typedef void pool_run_fn(struct lane *lane, struct tasks *tasks);
 /* Runs on the loop, for each task in turn once it has been run. */
 typedef void pool_done_fn(struct task *task);
 
-/* NULL without memory. */
+/* nullptr without memory. */
 struct pool *pool_new(struct ev_loop *loop, pool_run_fn *run, pool_done_fn *done);
 
 /* Hands the tasks over, and leaves the list empty. */

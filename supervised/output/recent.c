@@ -67,7 +67,7 @@ static struct record *record_new(const struct recent *recent, const struct passa
     struct record *record = malloc(sizeof *record + size);
 
     if (!record)
-        return NULL;
+        return nullptr;
     *record = (struct record){ .passage = *passage, .refs = 1 };
     record->passage.text = memcpy(record->text, passage->text + skip, size);
     record->passage.size = size;
@@ -115,7 +115,7 @@ static struct entry *entry_new(struct follower *follower, struct record *record)
 
 static struct record *first_record(const struct follower *follower)
 {
-    return STAILQ_EMPTY(&follower->queue) ? NULL : STAILQ_FIRST(&follower->queue)->record;
+    return STAILQ_EMPTY(&follower->queue) ? nullptr : STAILQ_FIRST(&follower->queue)->record;
 }
 
 static void pop(struct follower *follower)
@@ -149,7 +149,7 @@ static void shed(struct follower *follower, size_t room)
 
 static void offer(struct follower *follower, struct record *record, const struct passage *passage)
 {
-    struct entry *entry = record ? entry_new(follower, record) : NULL;
+    struct entry *entry = record ? entry_new(follower, record) : nullptr;
 
     if (entry) {
         STAILQ_INSERT_TAIL(&follower->queue, entry, link);
@@ -199,14 +199,14 @@ static void keep(struct recent *recent, struct record *record, size_t room)
 static size_t tail_start(const struct passage *passage, size_t size)
 {
     const char *newline =
-        passage->size > size ? memrchr(passage->text, '\n', passage->size - size) : NULL;
+        passage->size > size ? memrchr(passage->text, '\n', passage->size - size) : nullptr;
 
     return newline ? (size_t)(newline - passage->text) + 1 : 0;
 }
 
 void recent_init(struct recent *recent)
 {
-    *recent = (struct recent){ 0 };
+    *recent = (struct recent){};
     TAILQ_INIT(&recent->records);
 }
 
@@ -214,7 +214,7 @@ void recent_add(struct recent *recent, const struct passage *passage)
 {
     size_t room = share(&authors_budget, recent->authors);
     size_t skip = tail_start(passage, room);
-    struct record *record = NULL;
+    struct record *record = nullptr;
     struct follower *follower;
 
     LIST_FOREACH(follower, &recent->live, link) {
@@ -226,7 +226,7 @@ void recent_add(struct recent *recent, const struct passage *passage)
     }
     if (record && (skip || passage->author->gone)) {
         record_unref(record);
-        record = NULL;
+        record = nullptr;
     }
     if (!record && !passage->author->gone)
         record = record_new(recent, passage, skip);
@@ -266,7 +266,7 @@ static bool recall(struct follower *follower, const struct selection *selection)
     uint64_t lines = 0;
 
     if (selection->single)
-        record = selection->author ? TAILQ_LAST(&selection->author->records, records) : NULL;
+        record = selection->author ? TAILQ_LAST(&selection->author->records, records) : nullptr;
     while (record && lines < selection->lines &&
            record->passage.offset + record->passage.size > selection->from) {
         if (follows(follower, record->passage.author)) {
@@ -298,7 +298,7 @@ struct follower *follower_new(struct recent *recent, const struct selection *sel
     struct follower *follower = calloc(1, sizeof *follower + name_size + 1);
 
     if (!follower)
-        return NULL;
+        return nullptr;
     follower->recent = recent;
     follower->wake = selection->wake;
     follower->context = selection->context;
@@ -311,7 +311,7 @@ struct follower *follower_new(struct recent *recent, const struct selection *sel
     if (recall(follower, selection))
         return follower;
     follower_free(follower);
-    return NULL;
+    return nullptr;
 }
 
 void follower_free(struct follower *follower)

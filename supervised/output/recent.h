@@ -27,18 +27,18 @@ void recent_forget(struct recent *recent, struct author *author);
 struct selection {
     const char *name;      /* this node and all below it, now or later; "/" for all */
     bool single;           /* it is a child, so only `author` has lines to look through */
-    struct author *author; /* or NULL */
+    struct author *author; /* or nullptr */
     uint64_t lines;        /* how many of the lines so far */
     bool resumes;          /* only those at `from` or later, after a gap if some are gone */
     uint64_t from;
     bool viewer; /* viewers share room of their own, so they take none from the others */
-    /* Called when there is more after FOLLOW_WAIT; it must not free a follower. NULL to end after
-     * the lines so far. */
+    /* Called when there is more after FOLLOW_WAIT; it must not free a follower. nullptr to end
+     * after the lines so far. */
     void (*wake)(void *context);
     void *context;
 };
 
-/* NULL without memory. */
+/* nullptr without memory. */
 struct follower *follower_new(struct recent *recent, const struct selection *selection);
 void follower_free(struct follower *follower);
 

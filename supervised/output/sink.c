@@ -17,10 +17,10 @@ enum {
 
 /* How long a start waits to learn whether its file can be opened: once at length, and hardly at all
  * while that open still hangs. */
-#define OPEN_PATIENCE (40 * MSEC)
-#define OPEN_IMPATIENCE (MSEC / 2)
+constexpr nsec_t OPEN_PATIENCE = 40 * MSEC;
+constexpr nsec_t OPEN_IMPATIENCE = MSEC / 2;
 
-#define LINGER MSEC
+constexpr nsec_t LINGER = MSEC;
 
 struct wish {
     SLIST_ENTRY(wish) link;
@@ -69,9 +69,8 @@ void sinks_send_soon(struct output *output)
         ev_timer_again(output->loop, &output->linger);
 }
 
-static void on_lingered(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_lingered(struct ev_loop *, ev_timer *timer, int)
 {
-    (void)loop, (void)events;
     sinks_send(CONTAINER_OF(timer, struct output, linger));
 }
 
@@ -81,7 +80,7 @@ static struct sink *sink_new(struct output *output, const char *name)
     struct sink *sink = calloc(1, sizeof *sink + size);
 
     if (!sink)
-        return NULL;
+        return nullptr;
     sink->output = output;
     sink->file.fd = -1;
     STAILQ_INIT(&sink->unsent);
@@ -103,7 +102,7 @@ static struct sink *file_sink_new(struct output *output, const char *path)
     struct sink *sink = sink_new(output, path);
 
     if (!sink)
-        return NULL;
+        return nullptr;
     sink->file.path = sink->name;
     sink->closing = job_new(JOB_CLOSE, 0);
     if (sink->closing)
@@ -111,7 +110,7 @@ static struct sink *file_sink_new(struct output *output, const char *path)
     if (sink->by_path.tbl)
         return sink;
     sink_free(sink);
-    return NULL;
+    return nullptr;
 }
 
 struct sink *sink_join(struct sink *sink)
@@ -129,7 +128,7 @@ static void close_if_unused(struct sink *sink)
     HASH_DELETE(by_path, sink->output->files, sink);
     twins_forget(sink);
     post(sink, sink->closing);
-    sink->closing = NULL;
+    sink->closing = nullptr;
 }
 
 static struct file_rules rules_of(const struct settings *settings)
@@ -262,7 +261,7 @@ int sink_join_path(struct output *output, const struct settings *settings, const
     sink_join(sink);
 
     int result = sink->state == SINK_UNOPENED ? open_sink(sink, why) : 0;
-    struct sink *twin = result == 0 && sink->writers == 1 ? twins_find(sink) : NULL;
+    struct sink *twin = result == 0 && sink->writers == 1 ? twins_find(sink) : nullptr;
     if (twin && !add_wish(twin, settings))
         result = no_memory(why, path);
     if (result == 0)
@@ -276,7 +275,7 @@ void sink_reopen(struct sink *sink)
 {
     struct job *job = job_new(JOB_REOPEN, 0);
 
-    sink->last_upkeep = NULL;
+    sink->last_upkeep = nullptr;
     if (job)
         post(sink, job);
     else
@@ -302,7 +301,7 @@ static void note_loss(struct sink *sink, struct author *author, size_t size,
     author->lost += size;
     /* Saying so where it happened would only add to the loss. */
     if (first && sink != sink->output->inherited[CHANNEL_ERR]) {
-        AUTO_BUF struct buf text = { 0 };
+        AUTO_BUF struct buf text = {};
 
         log_message("%s; output is dropped until it can", explain(&text, sink, trouble));
     }
@@ -318,11 +317,11 @@ void sink_report_loss(struct sink *sink)
                     sink->name, lost);
 }
 
-/* A job that holds the bytes, after a newline if `apart`. NULL without memory. */
+/* A job that holds the bytes, after a newline if `apart`. nullptr without memory. */
 static struct job *write_job_new(struct output *output, struct buf *bytes, bool apart)
 {
     bool copied = apart || bytes->len <= SMALL_WRITE;
-    struct job *job = bytes->failed ? NULL : job_new(JOB_WRITE, copied ? apart + bytes->len : 0);
+    struct job *job = bytes->failed ? nullptr : job_new(JOB_WRITE, copied ? apart + bytes->len : 0);
 
     if (job && copied) {
         job->inside[0] = '\n';
@@ -345,7 +344,7 @@ void sink_write(struct sink *sink, struct author *author, struct buf *bytes)
         job->author = author_ref(author);
         author->queued += job->task.weight;
         sink->bytes += job->bytes.len;
-        sink->unfinished = job->bytes.data[job->bytes.len - 1] == '\n' ? NULL : author;
+        sink->unfinished = job->bytes.data[job->bytes.len - 1] == '\n' ? nullptr : author;
         post(sink, job);
     } else {
         note_loss(sink, author, bytes->len, &(struct trouble){ "cannot write", ENOMEM });
@@ -368,7 +367,7 @@ static void finish_write(struct sink *sink, struct job *job)
 
 static void finish_overdue_open(struct sink *sink, const struct job *job)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     sink->output->overdue_opens--;
     sink->state = job->trouble.step ? SINK_UNOPENED : SINK_OPEN;
@@ -382,7 +381,7 @@ static void on_done(struct task *task)
     struct sink *sink = job->sink;
 
     if (job->upkeep.step && job->upkeep.step != sink->last_upkeep) {
-        AUTO_BUF struct buf text = { 0 };
+        AUTO_BUF struct buf text = {};
 
         sink->last_upkeep = job->upkeep.step;
         log_message("%s; output goes on to the old file", explain(&text, sink, &job->upkeep));

@@ -44,7 +44,7 @@ static void leave(struct sink *sinks[CHANNELS], const struct spec *spec)
     for (enum channel channel = CHANNEL_OUT; channel < CHANNELS; channel++) {
         if (sinks[channel])
             sink_leave(sinks[channel], spec->settings);
-        sinks[channel] = NULL;
+        sinks[channel] = nullptr;
     }
 }
 
@@ -54,13 +54,13 @@ static void detach(struct source *source)
         leave(source->sinks, source->attached);
         spec_unref(source->attached);
     }
-    source->attached = NULL;
+    source->attached = nullptr;
 }
 
 /* Changes nothing on a failure. */
 static int attach(struct source *source, struct buf *why)
 {
-    struct sink *sinks[CHANNELS] = { NULL };
+    struct sink *sinks[CHANNELS] = { nullptr };
 
     for (enum channel channel = CHANNEL_OUT; channel < CHANNELS; channel++) {
         int result = join(source, channel, &sinks[channel], why);
@@ -109,13 +109,13 @@ void source_free(struct source *source)
         pipe_finish(source->pipes);
     if (source->author)
         recent_forget(&source->output->recent, source->author);
-    source->name = NULL;
+    source->name = nullptr;
     source_collect(source);
 }
 
 void source_configure(struct source *source, struct spec *spec)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     spec_replace(&source->spec, spec);
     if (!source->pipes)
@@ -174,9 +174,8 @@ void source_open_aside(struct source *source, uint64_t epoch, int fds[2])
         open_channel(source, source->merged ? CHANNEL_OUT : CHANNEL_ERR, epoch, fds);
 }
 
-void source_spawned(struct source *source, const int fds[2])
+void source_spawned(struct source *, const int fds[2])
 {
-    (void)source;
     if (fds[0] > STDERR_FILENO)
         close(fds[0]);
     if (fds[1] > STDERR_FILENO && fds[1] != fds[0])

@@ -2,11 +2,10 @@
 
 enum { LARGEST = 512 << 10 };
 
-static void on_expiry(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_expiry(struct ev_loop *, ev_timer *timer, int)
 {
     struct spares *spares = CONTAINER_OF(timer, struct spares, expiry);
 
-    (void)loop, (void)events;
     if (!spares->used)
         spares_clear(spares);
     spares->used = false;
@@ -21,7 +20,7 @@ void spares_init(struct spares *spares, struct ev_loop *loop)
 struct buf spares_take(struct spares *spares)
 {
     spares->used = true;
-    return spares->count ? spares->bufs[--spares->count] : (struct buf){ 0 };
+    return spares->count ? spares->bufs[--spares->count] : (struct buf){};
 }
 
 void spares_give(struct spares *spares, struct buf *buf)
@@ -32,7 +31,7 @@ void spares_give(struct spares *spares, struct buf *buf)
     }
     buf_clear(buf);
     spares->bufs[spares->count++] = *buf;
-    *buf = (struct buf){ 0 };
+    *buf = (struct buf){};
     if (!ev_is_active(&spares->expiry))
         ev_timer_again(spares->loop, &spares->expiry);
 }

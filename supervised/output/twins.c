@@ -17,8 +17,8 @@ void twins_forget(struct sink *sink)
 {
     if (sink->by_identity.tbl)
         HASH_DELETE(by_identity, sink->output->identities, sink);
-    sink->by_identity.tbl = NULL;
-    sink->identity = (struct file_identity){ 0 };
+    sink->by_identity.tbl = nullptr;
+    sink->identity = (struct file_identity){};
 }
 
 void twins_note(struct sink *sink)
@@ -43,5 +43,5 @@ struct sink *twins_find(struct sink *sink)
     if (twin && is_listed_rightly(twin))
         return twin;
     twins_note(sink);
-    return NULL;
+    return nullptr;
 }

@@ -48,7 +48,7 @@ static void walk(const char *folder, visit_fn *visit, void *context)
     const struct dirent *entry;
 
     while (entries && (entry = readdir(entries))) {
-        AUTO_BUF struct buf below = { 0 };
+        AUTO_BUF struct buf below = {};
 
         if (entry->d_type != DT_DIR || !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
             continue;
@@ -61,9 +61,8 @@ static void walk(const char *folder, visit_fn *visit, void *context)
     visit(folder, context);
 }
 
-static void remove_folder(const char *folder, void *context)
+static void remove_folder(const char *folder, void *)
 {
-    (void)context;
     rmdir(folder);
 }
 
@@ -90,8 +89,8 @@ static uint32_t subtree_number(const char *socket)
 
 int cgroups_open(struct cgroups *cgroups, struct buf *why)
 {
-    AUTO_BUF struct buf base = { 0 };
-    AUTO_BUF struct buf top = { 0 };
+    AUTO_BUF struct buf base = {};
+    AUTO_BUF struct buf top = {};
 
     if (cgroups->top)
         return 0;
@@ -113,10 +112,10 @@ int cgroups_open(struct cgroups *cgroups, struct buf *why)
 bool cgroups_in_use(struct cgroups *cgroups)
 {
     if (!cgroups->tried) {
-        AUTO_BUF struct buf why = { 0 };
+        AUTO_BUF struct buf why = {};
         cgroups_open(cgroups, &why);
     }
-    return cgroups->top != NULL;
+    return cgroups->top != nullptr;
 }
 
 static int hand_down(const char *folder, char sign, unsigned controllers)
@@ -133,7 +132,7 @@ static int hand_down(const char *folder, char sign, unsigned controllers)
 void cgroups_close(struct cgroups *cgroups)
 {
     if (cgroups->top)
-        walk(cgroups->top, remove_folder, NULL);
+        walk(cgroups->top, remove_folder, nullptr);
     /* While `base` hands controllers down, the next daemon could not be started in it. */
     if (cgroups->leaf && hand_down(cgroups->base, '-', cgroups->enabled) == 0 &&
         procfs_write(cgroups->base, "cgroup.procs", "0") == 0)
@@ -146,7 +145,7 @@ void cgroups_close(struct cgroups *cgroups)
 /* A cgroup that hands controllers down may hold no process. As PID 1, all in it are ours. */
 static void vacate_base(struct cgroups *cgroups)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     char number[16];
     pid_t pid;
 
@@ -167,10 +166,10 @@ static void vacate_base(struct cgroups *cgroups)
 
 static bool is_offered(const char *folder, const char *controller)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     procfs_read(&text, "%s/cgroup.controllers", folder);
-    char *rest = text.len ? (char *)buf_str(&text) : NULL;
+    char *rest = text.len ? (char *)buf_str(&text) : nullptr;
     for (const char *word; (word = strsep(&rest, " \n"));)
         if (strcmp(word, controller) == 0)
             return true;
@@ -180,7 +179,7 @@ static bool is_offered(const char *folder, const char *controller)
 static int enable(struct cgroups *cgroups, size_t control, struct buf *why)
 {
     const char *name = controls[control].name;
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     if (!is_offered(cgroups->base, name))
         return buf_fail(why, -ENOTSUP, "the cgroup %s has no %s controller", cgroups->base, name);
@@ -205,7 +204,7 @@ int cgroups_provide(struct cgroups *cgroups, const struct quota *quota, struct b
     unsigned missing = cgroup_controllers(quota) & ~cgroups->enabled;
 
     for (size_t i = 0; i < COUNT_OF(controls); i++) {
-        AUTO_BUF struct buf cause = { 0 };
+        AUTO_BUF struct buf cause = {};
 
         if (!(missing & controls[i].bit))
             continue;
@@ -222,7 +221,7 @@ int cgroups_provide(struct cgroups *cgroups, const struct quota *quota, struct b
 /* Every control file has a dot in its name, and none begins with an underscore. */
 char *cgroup_path(const struct cgroups *cgroups, const char *name)
 {
-    AUTO_BUF struct buf path = { 0 };
+    AUTO_BUF struct buf path = {};
 
     buf_puts(&path, cgroups->top);
     while (*(name += strspn(name, "/"))) {
@@ -285,7 +284,7 @@ int cgroup_read(const struct cgroups *cgroups, const char *name, const char *fil
                 uint64_t *value)
 {
     AUTO_FREE char *folder = cgroup_path(cgroups, name);
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     int result = folder ? procfs_read(&text, "%s/%s", folder, file) : -ENOMEM;
 
     if (result == 0)
@@ -304,7 +303,7 @@ bool cgroup_remove(const struct cgroups *cgroups, const char *name)
         return true;
     cgroup_read(cgroups, name, "cgroup.events", "populated ", &populated);
     if (!populated)
-        walk(folder, remove_folder, NULL);
+        walk(folder, remove_folder, nullptr);
     return !populated;
 }
 
@@ -318,7 +317,7 @@ struct roll_call {
 static void call_members(const char *folder, void *context)
 {
     const struct roll_call *call = context;
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     pid_t pid;
 
     if (procfs_read(&text, "%s/cgroup.procs", folder) < 0)

@@ -8,10 +8,10 @@ enum controller { CONTROL_MEMORY = 1, CONTROL_CPU = 2, CONTROL_PIDS = 4 };
 /* Zeroes but for `use` and `socket` to begin with. */
 struct cgroups {
     enum cgroup_use use;
-    const char *socket; /* or NULL: tells our subtree from another daemon's */
+    const char *socket; /* or nullptr: tells our subtree from another daemon's */
     char *base;         /* the cgroup that the daemon was started in */
-    char *top;          /* the root node's; NULL while cgroups are not in use */
-    char *leaf;         /* where the daemon has moved to; or NULL */
+    char *top;          /* the root node's; nullptr while cgroups are not in use */
+    char *leaf;         /* where the daemon has moved to; or nullptr */
     unsigned enabled;   /* controllers that `base` hands down */
     bool tried;
 };
@@ -25,13 +25,13 @@ bool cgroups_in_use(struct cgroups *cgroups);
 /* Removes every cgroup that is empty, and undoes what was done to `base`. */
 void cgroups_close(struct cgroups *cgroups);
 
-/* The controllers that enforce a quota, which may be NULL. */
+/* The controllers that enforce a quota, which may be nullptr. */
 unsigned cgroup_controllers(const struct quota *quota);
 
 /* Makes sure that a quota can be enforced. Returns 0, or -errno with the cause in `why`. */
 int cgroups_provide(struct cgroups *cgroups, const struct quota *quota, struct buf *why);
 
-/* A node's folder, for free(); NULL without memory. */
+/* A node's folder, for free(); nullptr without memory. */
 char *cgroup_path(const struct cgroups *cgroups, const char *name);
 
 /* Makes a node's cgroup, or updates it, below its parent's: with these controllers and exactly the

@@ -20,13 +20,13 @@ static const char *find_mount(void)
     for (size_t i = 0; i < COUNT_OF(places); i++)
         if (statfs(places[i], &filesystem) == 0 && filesystem.f_type == CGROUP2_MAGIC)
             return places[i];
-    return NULL;
+    return nullptr;
 }
 
 /* A process of another pid namespace is listed as 0. */
 static bool lists(const char *folder, pid_t wanted)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     pid_t pid;
 
     procfs_read(&text, "%s/cgroup.procs", folder);
@@ -38,7 +38,7 @@ static bool lists(const char *folder, pid_t wanted)
 
 static int find_own(struct buf *folder, struct buf *why)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     const char *mount = find_mount();
 
     if (!mount)
@@ -48,7 +48,7 @@ static int find_own(struct buf *folder, struct buf *why)
         return buf_fail(why, result, "cannot read /proc/self/cgroup: %s", strerror(-result));
 
     const char *line = strncmp(buf_str(&text), "0::", 3) ? strstr(text.data, "\n0::") : text.data;
-    const char *path = line ? strchr(line, '/') : NULL;
+    const char *path = line ? strchr(line, '/') : nullptr;
     if (!path || strncmp(path, "/..", 3) == 0)
         return buf_fail(why, -ENOTSUP, "the daemon's cgroup is not below %s", mount);
     size_t length = strcspn(path, "\n");
@@ -73,7 +73,7 @@ static bool has_flag(const char *folder, const char *attribute)
  * one, as in a desktop session, the user owns them all and their manager is somebody else. */
 static bool is_delegated(const char *folder)
 {
-    AUTO_BUF struct buf above = { 0 };
+    AUTO_BUF struct buf above = {};
     struct stat own, parent;
     uid_t uid = geteuid();
 
@@ -86,7 +86,7 @@ static bool is_delegated(const char *folder)
 
 int delegation_find(enum cgroup_use use, struct buf *folder, struct buf *why)
 {
-    AUTO_BUF struct buf procs = { 0 };
+    AUTO_BUF struct buf procs = {};
 
     if (use == CGROUP_NO)
         return buf_fail(why, -ENOTSUP, "the file says cgroup = no");

@@ -28,7 +28,7 @@ void diagnose_memory(const struct proc *proc, const struct proc_exit *exit, stru
 /* A server that rewrites its title has wiped its environment, and so is not cleared by it. */
 static bool belongs_to_another(const struct proc *proc, pid_t pid)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     procfs_read(&text, "/proc/%d/environ", pid);
     for (const char *entry = buf_str(&text); text.len && entry < text.data + text.len;
@@ -40,7 +40,7 @@ static bool belongs_to_another(const struct proc *proc, pid_t pid)
 
 static bool is_living_orphan(const struct proc *proc, pid_t pid)
 {
-    siginfo_t info = { 0 };
+    siginfo_t info = {};
 
     return !reaper_find(&proc->runner->reaper, pid) &&
            waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0 && !info.si_pid;
@@ -49,7 +49,7 @@ static bool is_living_orphan(const struct proc *proc, pid_t pid)
 /* A process that left the session has just become our child, and has one of the newest pids. */
 static pid_t find_runaway(const struct proc *proc)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     procfs_read(&text, "/proc/loadavg");
     const char *last_field = strrchr(buf_str(&text), ' ');

@@ -8,7 +8,7 @@
 struct helper {
     struct task task;
     struct runner *runner;
-    helper_exit_fn *exited; /* NULL once cancelled */
+    helper_exit_fn *exited; /* nullptr once cancelled */
     void *context;
     int error;
     LIST_ENTRY(helper) link;
@@ -62,7 +62,7 @@ void helper_kill(struct helper *helper)
 
 void helper_cancel(struct helper *helper)
 {
-    helper->exited = NULL;
+    helper->exited = nullptr;
     helper_kill(helper);
 }
 

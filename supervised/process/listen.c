@@ -30,7 +30,8 @@ struct listener {
 
 static const char *file_of(const struct listener *listener)
 {
-    return listener->endpoint.any.sa_family == AF_UNIX ? listener->endpoint.local.sun_path : NULL;
+    return listener->endpoint.any.sa_family == AF_UNIX ? listener->endpoint.local.sun_path
+                                                       : nullptr;
 }
 
 static bool is_our_file(const struct listener *listener, const struct stat *file)
@@ -132,7 +133,7 @@ static int remove_stale_file(const struct listener *listener, const struct place
 static int open_file(struct listener *listener)
 {
     struct place place;
-    struct trouble trouble = { 0 };
+    struct trouble trouble = {};
     struct stat file;
     mode_t mask = umask(022);
     int result = place_find(&place, file_of(listener), &trouble);
@@ -317,7 +318,7 @@ static bool is_shut_down(const struct listener *listener)
  * TCP socket can be made to listen again. */
 static int repair(struct listeners *listeners, struct listener *listener, const struct spec *child)
 {
-    bool has_file = file_of(listener) != NULL;
+    bool has_file = file_of(listener) != nullptr;
     int error = 0;
 
     listener->mode = file_mode(child);

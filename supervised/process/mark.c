@@ -45,7 +45,7 @@ static int claim(const char *path, struct stat *file)
 
 int mark_open(struct mark *mark, const char *socket)
 {
-    struct stat file = { 0 };
+    struct stat file = {};
     char *path;
 
     if (asprintf(&path, "%s.mark", socket) < 0)
@@ -80,7 +80,7 @@ uint64_t mark_value(const struct mark *mark, const struct settings *settings)
 
 bool mark_read(const struct mark *mark, pid_t pid, struct mark_terms *terms)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     /* Unlike prlimit(), the file needs no privilege over the process. */
     if (procfs_read(&text, "/proc/%d/limits", pid) < 0)

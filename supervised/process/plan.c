@@ -8,7 +8,7 @@ struct plan *plan_new(struct spec *child, size_t handovers)
     struct plan *plan = calloc(1, sizeof *plan + handovers * sizeof plan->handovers[0]);
 
     if (!plan)
-        return NULL;
+        return nullptr;
     plan->spec = spec_ref(child);
     plan->report_fd = -1;
     plan->highest_fd = -1;

@@ -44,11 +44,11 @@ struct plan {
     struct spec *spec; /* a counted reference, for its settings */
     string_vector envp;
     struct launch launch;
-    char **script_argv; /* runs a file with no #! line through sh, as execvp() does; or NULL */
-    char *own_pid;      /* room in `envp` for the child's pid; or NULL */
-    char *cgroup;       /* the folder of its cgroup; or NULL */
+    char **script_argv; /* runs a file with no #! line through sh, as execvp() does; or nullptr */
+    char *own_pid;      /* room in `envp` for the child's pid; or nullptr */
+    char *cgroup;       /* the folder of its cgroup; or nullptr */
     char *cgroup_procs; /* the file to join that by */
-    int *error;         /* where plan_explain() leaves a failure's errno; or NULL */
+    int *error;         /* where plan_explain() leaves a failure's errno; or nullptr */
 
     bool foreground; /* keeps the daemon's session and descriptors */
     bool take_terminal;
@@ -70,7 +70,7 @@ struct plan {
     struct handover handovers[]; /* by rising `to` */
 };
 
-/* An empty plan for that child, with room for so many descriptors. NULL without memory. */
+/* An empty plan for that child, with room for so many descriptors. nullptr without memory. */
 struct plan *plan_new(struct spec *child, size_t handovers);
 void plan_free(struct plan *plan);
 
@@ -84,4 +84,4 @@ bool plan_needs_own_memory(const struct plan *plan);
 void plan_explain(const struct plan *plan, const struct progress *progress, struct buf *out);
 
 /* In the child, with all signals blocked: becomes the program, or exits with 126 or 127. */
-_Noreturn void plan_follow(struct plan *plan, volatile struct progress *progress);
+[[noreturn]] void plan_follow(struct plan *plan, volatile struct progress *progress);

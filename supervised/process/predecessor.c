@@ -9,9 +9,9 @@
 #include <string.h>
 #include <uthash.h>
 
-#define FIRST_NOTICE (5 * SEC)
-#define AFTER_KILL (5 * SEC)
-#define SLOWEST_POLL (250 * MSEC)
+constexpr nsec_t FIRST_NOTICE = 5 * SEC;
+constexpr nsec_t AFTER_KILL = 5 * SEC;
+constexpr nsec_t SLOWEST_POLL = 250 * MSEC;
 
 /* As in any stop, a session's leader is signalled first, and the others once it is gone. Each is
  * signalled once, so that the commands which a program runs to shut down are left in peace. */
@@ -77,7 +77,7 @@ static struct told *told_of(struct predecessor *predecessor, pid_t session)
     if (told->hh.tbl)
         return told;
     free(told);
-    return NULL;
+    return nullptr;
 }
 
 static bool is_due(struct predecessor *predecessor, const struct survivor *survivor)
@@ -142,7 +142,7 @@ static int list_survivors(const struct mark *mark, struct buf *list)
 
 bool predecessor_left_any(const struct mark *mark)
 {
-    AUTO_BUF struct buf list = { 0 };
+    AUTO_BUF struct buf list = {};
 
     return mark->inherited && procfs_is_ours() && (list_survivors(mark, &list) < 0 || list.len > 0);
 }
@@ -150,7 +150,7 @@ bool predecessor_left_any(const struct mark *mark)
 /* All are listed before any is signalled, or the list would take in what their handlers start. */
 static int take_round(struct predecessor *predecessor, nsec_t waited, struct census *census)
 {
-    AUTO_BUF struct buf list = { 0 };
+    AUTO_BUF struct buf list = {};
     int result = list_survivors(predecessor->mark, &list);
     const struct survivor *survivors = (const struct survivor *)list.data;
 
@@ -177,7 +177,7 @@ static void look(struct predecessor *predecessor)
 {
     nsec_t now = clock_monotonic();
     nsec_t waited = now - predecessor->began;
-    struct census census = { 0 };
+    struct census census = {};
     int result = take_round(predecessor, waited, &census);
 
     if (result == 0 && census.awaited == 0) {
@@ -201,9 +201,8 @@ static void look(struct predecessor *predecessor)
     ev_timer_again(predecessor->loop, &predecessor->timer);
 }
 
-static void on_timer(struct ev_loop *loop, ev_timer *watcher, int events)
+static void on_timer(struct ev_loop *, ev_timer *watcher, int)
 {
-    (void)loop, (void)events;
     look(CONTAINER_OF(watcher, struct predecessor, timer));
 }
 

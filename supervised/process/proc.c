@@ -17,7 +17,7 @@ static void on_execed(struct task *task)
 /* A failure here comes back, with its cause, at the next start. */
 static bool try_to_hold_sockets(struct runner *runner, const struct spec *spec)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     return spec->kind == KIND_CHILD && listen_hold(&runner->listeners, spec, &why) == 0;
 }
@@ -31,7 +31,7 @@ struct proc *proc_new(struct runner *runner, struct proc *parent, const char *na
     struct proc *proc = malloc(sizeof *proc);
 
     if (!proc)
-        return NULL;
+        return nullptr;
     *proc = (struct proc){
         .runner = runner,
         .parent = parent,
@@ -81,7 +81,7 @@ static int update_checks(struct proc *proc, struct buf *why)
 
 void proc_configure(struct proc *proc, struct spec *spec, bool current)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct runner *runner = proc->runner;
     bool has_limits = proc->spec->quota || spec->quota;
     bool holds_sockets = try_to_hold_sockets(runner, spec);

@@ -17,7 +17,7 @@ struct proc_exit {
     int code; /* meaningful when `signal` is 0; 126 or 127 if it could not be started */
     int signal;
     bool never_ran;     /* a step before or at exec failed: failed, whatever the success codes */
-    const char *detail; /* what the code alone does not say, or NULL */
+    const char *detail; /* what the code alone does not say, or nullptr */
 };
 
 struct proc_hooks {
@@ -34,14 +34,14 @@ struct proc_hooks {
 };
 
 struct runner_options {
-    const char *socket; /* the control socket, whose lock we hold; NULL without one */
+    const char *socket; /* the control socket, whose lock we hold; nullptr without one */
     enum cgroup_use cgroup;
     size_t expected_children;
 };
 
 /* Takes over SIGCHLD and all waiting, becomes a subreaper and raises the descriptor limit. Call it
  * before any thread exists, and keep SIGCHLD blocked. No signal's disposition may change after the
- * first spawn. Returns NULL with the cause in `why`. */
+ * first spawn. Returns nullptr with the cause in `why`. */
 struct runner *runner_new(struct ev_loop *loop, const struct runner_options *options,
                           const struct proc_hooks *hooks, struct buf *why);
 void runner_free(struct runner *runner);
@@ -56,7 +56,7 @@ void runner_clear_predecessor(struct runner *runner, void (*done)(void *context)
 int runner_reserve(struct runner *runner, const struct spec *spec, struct buf *report);
 void runner_release(struct runner *runner, const struct spec *spec);
 
-/* `name` must outlive the proc, and `parent` (NULL for the root) too. NULL without memory. */
+/* `name` must outlive the proc, and `parent` (nullptr for the root) too. nullptr without memory. */
 struct proc *proc_new(struct runner *runner, struct proc *parent, const char *name,
                       struct spec *spec, void *owner);
 

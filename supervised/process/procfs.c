@@ -41,7 +41,7 @@ int procfs_read(struct buf *text, const char *format, ...)
 
 int procfs_write(const char *folder, const char *name, const char *text)
 {
-    AUTO_BUF struct buf path = { 0 };
+    AUTO_BUF struct buf path = {};
 
     buf_printf(&path, "%s/%s", folder, name);
     if (path.failed)
@@ -60,7 +60,7 @@ uint64_t procfs_field(struct buf *text, const char *key)
 
     for (const char *at = strstr(all, key); at; at = strstr(at + 1, key))
         if (at == all || at[-1] == '\n')
-            return strtoull(at + strlen(key), NULL, 10);
+            return strtoull(at + strlen(key), nullptr, 10);
     return 0;
 }
 
@@ -80,7 +80,7 @@ int procfs_stat(pid_t pid, struct procfs_stat *stat)
 {
     /* Numbered as in proc(5). */
     enum { PARENT = 4, GROUP, SESSION, TIMES = 14, THREADS = 20, RESIDENT = 24 };
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     long long field[RESIDENT + 1];
 
     int result = procfs_read(&text, "/proc/%d/stat", pid);
@@ -111,5 +111,6 @@ bool procfs_is_ours(void)
 {
     char link[16] = "";
 
-    return readlink("/proc/self", link, sizeof link - 1) > 0 && strtol(link, NULL, 10) == getpid();
+    return readlink("/proc/self", link, sizeof link - 1) > 0 &&
+           strtol(link, nullptr, 10) == getpid();
 }

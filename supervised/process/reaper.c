@@ -8,8 +8,8 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#define SWEEP_SLICE (5 * MSEC)
-#define LONGEST_REST_PER_TASK (MSEC / 100) /* as a walk may have been preempted */
+constexpr nsec_t SWEEP_SLICE = 5 * MSEC;
+constexpr nsec_t LONGEST_REST_PER_TASK = MSEC / 100; /* as a walk may have been preempted */
 
 enum {
     BATCH = 64,
@@ -120,14 +120,14 @@ bool reaper_shed_pidfds(struct reaper *reaper)
 
 static void report_exit(struct task *task, int status)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct proc_exit exit = {
         .code = WIFEXITED(status) ? WEXITSTATUS(status) : 0,
         .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
         .never_ran = !spawn_conclude(task, &why),
     };
 
-    exit.detail = why.len ? buf_str(&why) : NULL;
+    exit.detail = why.len ? buf_str(&why) : nullptr;
     task->hooks->exited(task, &exit);
 }
 
@@ -223,22 +223,20 @@ static bool sweep(struct reaper *reaper)
     return false;
 }
 
-static void on_sweep(struct ev_loop *loop, ev_timer *watcher, int events)
+static void on_sweep(struct ev_loop *, ev_timer *watcher, int)
 {
     struct reaper *reaper = CONTAINER_OF(watcher, struct reaper, sweep);
 
-    (void)loop, (void)events;
     if (!sweep(reaper))
         sweep_after(reaper, 0);
     tell_of_orphans(reaper);
 }
 
-static void on_signal(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_signal(struct ev_loop *, ev_io *watcher, int)
 {
     struct reaper *reaper = CONTAINER_OF(watcher, struct reaper, signals);
     struct signalfd_siginfo info;
 
-    (void)loop, (void)events;
     if (read(watcher->fd, &info, sizeof info) != sizeof info)
         return;
     if (info.ssi_pid > 0)
@@ -250,9 +248,8 @@ static void on_signal(struct ev_loop *loop, ev_io *watcher, int events)
     tell_of_orphans(reaper);
 }
 
-static void on_pidfds(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_pidfds(struct ev_loop *, ev_io *watcher, int)
 {
-    (void)loop, (void)events;
     reap_by_pidfds(CONTAINER_OF(watcher, struct reaper, pidfds));
 }
 
@@ -271,8 +268,8 @@ int reaper_init(struct reaper *reaper, struct ev_loop *loop, size_t expected_tas
 
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &set, NULL);
-    sigaction(SIGCHLD, &action, NULL);
+    sigprocmask(SIG_BLOCK, &set, nullptr);
+    sigaction(SIGCHLD, &action, nullptr);
     int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     if (fd < 0)
         return -errno;

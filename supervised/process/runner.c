@@ -63,7 +63,7 @@ static void prepare_descriptors(struct runner *runner, size_t children)
 
 static int set_up(struct runner *runner, const struct runner_options *options, struct buf *why)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     int result = reaper_init(&runner->reaper, runner->loop, options->expected_children);
     if (result < 0)
@@ -98,7 +98,7 @@ struct runner *runner_new(struct ev_loop *loop, const struct runner_options *opt
 
     if (!runner) {
         buf_puts(why, strerror(ENOMEM));
-        return NULL;
+        return nullptr;
     }
     runner->loop = loop;
     runner->hooks = *hooks;
@@ -111,7 +111,7 @@ struct runner *runner_new(struct ev_loop *loop, const struct runner_options *opt
     stop_init(runner);
     if (set_up(runner, options, why) < 0) {
         runner_free(runner);
-        return NULL;
+        return nullptr;
     }
     return runner;
 }
@@ -152,7 +152,7 @@ void runner_clear_predecessor(struct runner *runner, void (*done)(void *context)
 static int reserve(struct runner *runner, const struct spec *spec, struct buf *held,
                    struct buf *report)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     int result = spec->quota ? cgroups_provide(&runner->cgroups, spec->quota, &why) : 0;
 
     if (result == 0 && spec->kind == KIND_CHILD && spec->listen) {
@@ -176,7 +176,7 @@ static int reserve(struct runner *runner, const struct spec *spec, struct buf *h
 
 int runner_reserve(struct runner *runner, const struct spec *spec, struct buf *report)
 {
-    AUTO_BUF struct buf held = { 0 };
+    AUTO_BUF struct buf held = {};
     int result = reserve(runner, spec, &held, report);
 
     for (size_t i = 0; result < 0 && i < held.len / sizeof(void *); i++)

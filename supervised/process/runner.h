@@ -25,14 +25,14 @@ struct runner {
     ev_timer linger_poll;
     nsec_t next_linger_check;
     LIST_HEAD(, helper) helpers;
-    char *socket_entry; /* SUPERVISED_SOCKET=...; or NULL */
+    char *socket_entry; /* SUPERVISED_SOCKET=...; or nullptr */
     struct rlimit original_nofile;
     rlim_t nofile;
     pid_t pid;
     bool left_running; /* a run was given up while it was there */
 };
 
-enum SMALL phase { PHASE_IDLE, PHASE_RUNNING, PHASE_REAPED, PHASE_LINGERING };
+enum phase : uint8_t { PHASE_IDLE, PHASE_RUNNING, PHASE_REAPED, PHASE_LINGERING };
 
 struct proc {
     struct runner *runner;
@@ -40,10 +40,10 @@ struct proc {
     const char *name;
     void *owner;
     struct spec *spec;
-    struct spec *run_spec; /* NULL while idle */
+    struct spec *run_spec; /* nullptr while idle */
     struct task task;      /* the main process; its pid names the process group too */
     struct watch *watch;
-    struct remains *remains; /* NULL for most runs */
+    struct remains *remains; /* nullptr for most runs */
     uint64_t epoch;
     int32_t instance;
     uint32_t started; /* in seconds */
@@ -89,7 +89,7 @@ struct remains {
     bool emptied; /* no leftover is left */
 };
 
-/* The run's, made on first use. NULL without memory. */
+/* The run's, made on first use. nullptr without memory. */
 struct remains *stop_remains(struct proc *proc);
 
 void stop_init(struct runner *runner);

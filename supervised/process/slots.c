@@ -28,11 +28,11 @@ enum { STACK_SIZE = 1968 };
 
 /* In shared memory, so that a child with an address space of its own reports in the same way. */
 struct slot {
-    _Alignas(16) char stack[STACK_SIZE];
+    alignas(16) char stack[STACK_SIZE];
     uint32_t word; /* names no owner once the child has exec'd or died */
     struct progress progress;
     struct robust_head robust;
-    struct plan *plan; /* NULL while the slot is free */
+    struct plan *plan; /* nullptr while the slot is free */
     unsigned low_taken;
     int first_dropped; /* the child copies the descriptors below this; 0 if it has its own */
     bool own_memory;
@@ -62,11 +62,11 @@ IN_CHILD static void enter_child(void *argument)
 
 static bool map_slots(struct slots *slots)
 {
-    if (!RAW_CAN_CLONE || RAW(SYS_set_robust_list, NULL, 0) != -EINVAL) {
+    if (!RAW_CAN_CLONE || RAW(SYS_set_robust_list, 0, 0) != -EINVAL) {
         slots->refused = true;
         return false;
     }
-    void *all = mmap(NULL, SLOT_COUNT * sizeof *slots->all, PROT_READ | PROT_WRITE,
+    void *all = mmap(nullptr, SLOT_COUNT * sizeof *slots->all, PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (all == MAP_FAILED)
         return false;
@@ -120,7 +120,7 @@ static struct slot *free_slot(const struct slots *slots)
     for (struct slot *slot = slots->all; slot < slots->all + SLOT_COUNT; slot++)
         if (!slot->plan)
             return slot;
-    return NULL;
+    return nullptr;
 }
 
 bool slots_have_room(const struct slots *slots, const struct plan *plan)
@@ -178,7 +178,7 @@ static long clone_into_cgroup(struct slot *slot, unsigned long flags)
         .cgroup = (uint64_t)folder,
     };
     long result =
-        raw_clone(SYS_clone3, (long)&arguments, sizeof arguments, NULL, enter_child, slot);
+        raw_clone(SYS_clone3, (long)&arguments, sizeof arguments, nullptr, enter_child, slot);
     close(folder);
     return result;
 }
@@ -262,7 +262,7 @@ struct progress slots_release(struct slots *slots, struct slot *slot)
             dup3(slots->null_fd, slots->low_fds[i], O_CLOEXEC);
     slots->low_taken &= ~slot->low_taken;
     slot->low_taken = 0;
-    slot->plan = NULL;
+    slot->plan = nullptr;
     return slot->progress;
 }
 

@@ -14,7 +14,7 @@ struct slot;
 
 /* All zeroes to begin with. */
 struct slots {
-    struct slot *all; /* NULL until needed */
+    struct slot *all; /* nullptr until needed */
     int low_fds[SLOT_DESCRIPTORS];
     unsigned low_count;
     unsigned low_taken; /* a bit for each of `low_fds` */

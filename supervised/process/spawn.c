@@ -8,17 +8,17 @@
 #include <sys/wait.h>
 
 /* An exec takes a fraction of a millisecond. One that takes this long is waited for no more. */
-#define STUCK_AFTER (15 * MSEC)
-#define LONGEST_NAP MSEC
-#define SLOWEST_POLL (500 * MSEC)
+constexpr nsec_t STUCK_AFTER = 15 * MSEC;
+constexpr nsec_t LONGEST_NAP = MSEC;
+constexpr nsec_t SLOWEST_POLL = 500 * MSEC;
 
 enum { SURVEYED_FDS = 65536, BURST = 16 };
 
 struct flight {
     struct spawner *spawner;
-    struct task *task; /* NULL once disowned */
+    struct task *task; /* nullptr once disowned */
     struct plan *plan;
-    struct flights *list; /* NULL if it never ran, and only waits to be reaped */
+    struct flights *list; /* nullptr if it never ran, and only waits to be reaped */
     TAILQ_ENTRY(flight) link;
     struct slot *slot; /* while in `in_slots` */
     ev_io report;      /* while in `forked` */
@@ -38,9 +38,9 @@ static void move_to(struct flight *flight, struct flights *list)
 
 static void flight_free(struct flight *flight)
 {
-    move_to(flight, NULL);
+    move_to(flight, nullptr);
     if (flight->task)
-        flight->task->flight = NULL;
+        flight->task->flight = nullptr;
     plan_free(flight->plan);
     free(flight);
 }
@@ -64,13 +64,13 @@ static void land(struct flight *flight)
 
     flight->progress =
         flight->slot ? slots_release(&spawner->slots, flight->slot) : read_report(flight);
-    flight->slot = NULL;
+    flight->slot = nullptr;
     if (flight->progress.step == STEP_EXEC && !flight->progress.error) {
         plan_free(flight->plan);
-        flight->plan = NULL;
+        flight->plan = nullptr;
         move_to(flight, &spawner->landed);
     } else {
-        move_to(flight, flight->task ? NULL : &spawner->landed);
+        move_to(flight, flight->task ? nullptr : &spawner->landed);
     }
 }
 
@@ -139,11 +139,10 @@ static void poll_later(struct spawner *spawner)
 }
 
 /* Unless more spawns are likely to follow, the next request should find these ones running. */
-static void on_glance(struct ev_loop *loop, ev_prepare *watcher, int events)
+static void on_glance(struct ev_loop *, ev_prepare *watcher, int)
 {
     struct spawner *spawner = CONTAINER_OF(watcher, struct spawner, glance);
 
-    (void)loop, (void)events;
     if (spawner->fresh > 0 && spawner->fresh < BURST) {
         nsec_t until = clock_monotonic() + LONGEST_NAP;
 
@@ -154,11 +153,10 @@ static void on_glance(struct ev_loop *loop, ev_prepare *watcher, int events)
     attend(spawner);
 }
 
-static void on_idle(struct ev_loop *loop, ev_idle *watcher, int events)
+static void on_idle(struct ev_loop *loop, ev_idle *watcher, int)
 {
     struct spawner *spawner = CONTAINER_OF(watcher, struct spawner, wait);
 
-    (void)events;
     if (!nap(spawner)) {
         ev_idle_stop(loop, watcher);
         poll_later(spawner);
@@ -166,21 +164,19 @@ static void on_idle(struct ev_loop *loop, ev_idle *watcher, int events)
     attend(spawner);
 }
 
-static void on_slow(struct ev_loop *loop, ev_timer *watcher, int events)
+static void on_slow(struct ev_loop *, ev_timer *watcher, int)
 {
     struct spawner *spawner = CONTAINER_OF(watcher, struct spawner, slow);
 
-    (void)loop, (void)events;
     attend(spawner);
     poll_later(spawner);
 }
 
-static void on_report(struct ev_loop *loop, ev_io *watcher, int events)
+static void on_report(struct ev_loop *, ev_io *watcher, int)
 {
     struct flight *flight = CONTAINER_OF(watcher, struct flight, report);
     struct spawner *spawner = flight->spawner;
 
-    (void)loop, (void)events;
     land(flight);
     attend(spawner);
 }
@@ -206,7 +202,7 @@ void spawner_close(struct spawner *spawner)
     land_vacated(spawner);
     while ((flight = TAILQ_FIRST(&spawner->in_slots))) {
         /* It must not wake up to find its stack gone. */
-        if (waitid(P_PID, (id_t)flight->pid, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT) == 0)
+        if (waitid(P_PID, (id_t)flight->pid, &(siginfo_t){}, WEXITED | WNOHANG | WNOWAIT) == 0)
             kill(flight->pid, SIGKILL);
         land(flight);
     }
@@ -233,12 +229,12 @@ static struct signal_bits altered_signals(void)
 {
     static const unsigned long untouched[8];
     const unsigned bits = 8 * sizeof(long);
-    struct signal_bits altered = { 0 };
+    struct signal_bits altered = {};
 
     for (unsigned i = 0; i < NSIG - 1; i++) {
-        unsigned long action[COUNT_OF(untouched)] = { 0 };
+        unsigned long action[COUNT_OF(untouched)] = {};
 
-        RAW(SYS_rt_sigaction, i + 1, NULL, action, sizeof altered);
+        RAW(SYS_rt_sigaction, i + 1, 0, action, sizeof altered);
         if (memcmp(action, untouched, sizeof action) != 0)
             altered.words[i / bits] |= 1UL << (i % bits);
     }
@@ -332,7 +328,7 @@ static pid_t take_off(struct flight *flight)
     pid_t pid = has_slot ? start_in_slot(flight) : -ENOSYS;
     if (pid == -ENOSYS)
         pid = start_by_fork(flight);
-    RAW(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+    RAW(SYS_rt_sigprocmask, SIG_SETMASK, &before, 0, sizeof before);
 
     spawner->fresh++;
     ev_idle_start(spawner->loop, &spawner->wait);
@@ -392,8 +388,8 @@ void spawn_disown(struct task *task)
 
     if (!flight)
         return;
-    flight->task = NULL;
-    task->flight = NULL;
+    flight->task = nullptr;
+    task->flight = nullptr;
     if (!is_airborne(flight))
         flight_free(flight);
 }

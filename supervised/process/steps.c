@@ -21,7 +21,7 @@ struct child {
     volatile struct progress *progress;
 };
 
-IN_CHILD static _Noreturn void fail(const struct child *child, enum step step, long result)
+[[noreturn]] IN_CHILD static void fail(const struct child *child, enum step step, long result)
 {
     child->progress->error = (int)-result;
     child->progress->step = step;
@@ -71,8 +71,8 @@ IN_CHILD static void reset_signals(const struct plan *plan)
 
     for (unsigned i = 0; i < NSIG - 1; i++)
         if (plan->altered.words[i / bits] >> (i % bits) & 1)
-            RAW(SYS_rt_sigaction, i + 1, zeroes, NULL, sizeof plan->altered);
-    RAW(SYS_rt_sigprocmask, SIG_SETMASK, zeroes, NULL, sizeof plan->altered);
+            RAW(SYS_rt_sigaction, i + 1, zeroes, 0, sizeof plan->altered);
+    RAW(SYS_rt_sigprocmask, SIG_SETMASK, zeroes, 0, sizeof plan->altered);
 }
 
 IN_CHILD static void close_span(const struct plan *plan, int first, int last)
@@ -180,7 +180,7 @@ IN_CHILD static void write_own_pid(volatile char *out)
         out[--length] = (char)('0' + pid % 10);
 }
 
-IN_CHILD static _Noreturn void execute(const struct child *child)
+[[noreturn]] IN_CHILD static void execute(const struct child *child)
 {
     const struct plan *plan = child->plan;
     char *const *paths = plan->launch.paths;

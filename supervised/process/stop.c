@@ -9,7 +9,7 @@
 #include <string.h>
 
 /* The last leftover is nearly always ours to reap, and polling is for when it is not. */
-#define LINGER_POLL_SECONDS 0.1
+constexpr double LINGER_POLL_SECONDS = 0.1;
 
 enum { LINGER_REST = 4 }; /* times as long as a check took */
 
@@ -36,9 +36,9 @@ void stop_forget_run(struct proc *proc)
         free(remains);
     }
     spec_unref(proc->run_spec);
-    proc->run_spec = NULL;
-    proc->watch = NULL;
-    proc->remains = NULL;
+    proc->run_spec = nullptr;
+    proc->watch = nullptr;
+    proc->remains = nullptr;
     proc->phase = PHASE_IDLE;
     proc->ready = proc->stopping = proc->killed = false;
 }
@@ -107,7 +107,7 @@ static void end_lingering(struct remains *remains)
     AUTO_FREE char *detail = remains->detail;
     struct proc_exit exit = remains->exit;
 
-    remains->detail = NULL;
+    remains->detail = nullptr;
     exit.detail = detail;
     end_run(remains->proc, &exit);
 }
@@ -149,12 +149,11 @@ void stop_check_lingering(struct runner *runner)
     }
 }
 
-static void on_linger_poll(struct ev_loop *loop, ev_timer *watcher, int events)
+static void on_linger_poll(struct ev_loop *, ev_timer *watcher, int)
 {
     struct runner *runner = CONTAINER_OF(watcher, struct runner, linger_poll);
     struct remains *each;
 
-    (void)loop, (void)events;
     check_lingering(runner);
 
     /* Without cgroup.kill, a process can fork its way past one round of SIGKILL. */
@@ -175,7 +174,7 @@ static void linger(struct proc *proc, const struct proc_exit *exit, bool left_be
 
     proc->phase = PHASE_LINGERING;
     remains->exit = *exit;
-    remains->detail = exit->detail ? strdup(exit->detail) : NULL;
+    remains->detail = exit->detail ? strdup(exit->detail) : nullptr;
     remains->emptied = !left_behind;
     LIST_INSERT_HEAD(&runner->lingering, remains, link);
     ev_timer_start(runner->loop, &runner->linger_poll);
@@ -189,7 +188,7 @@ static void linger(struct proc *proc, const struct proc_exit *exit, bool left_be
 void stop_main_exited(struct task *task, const struct proc_exit *reaped)
 {
     struct proc *proc = CONTAINER_OF(task, struct proc, task);
-    AUTO_BUF struct buf detail = { 0 };
+    AUTO_BUF struct buf detail = {};
     struct proc_exit exit = *reaped;
 
     /* The pid is no longer ours to signal, whatever the hooks below ask for. */
@@ -215,13 +214,12 @@ void stop_main_exited(struct task *task, const struct proc_exit *reaped)
     }
 }
 
-static void on_stop_command_exit(void *context, const struct proc_exit *exit, int error)
+static void on_stop_command_exit(void *context, const struct proc_exit *exit, int)
 {
     struct proc *proc = context;
     char name[SIGNAL_NAME_SIZE];
 
-    (void)error;
-    proc->remains->stop_command = NULL;
+    proc->remains->stop_command = nullptr;
     if (proc->phase == PHASE_LINGERING) {
         if (is_all_gone(proc))
             end_lingering(proc->remains);
@@ -242,7 +240,7 @@ static void on_stop_command_exit(void *context, const struct proc_exit *exit, in
 
 static bool stop_by_command(struct proc *proc, int output_fd)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     const struct helper_request request = {
         .command = proc->run_spec->stop_command,
         .output_fd = output_fd,

@@ -36,7 +36,7 @@ static bool hand_to(pid_t group)
     sigaddset(&set, SIGTTOU);
     pthread_sigmask(SIG_BLOCK, &set, &before);
     bool done = tcsetpgrp(terminal, group) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     close(terminal);
     return done;
 }
@@ -65,7 +65,7 @@ static bool suspend_own_group(int signal)
     pthread_sigmask(SIG_SETMASK, &mask, &before);
     kill(0, signal);
     sigpending(&pending);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return sigismember(&pending, SIGCONT);
 }
 

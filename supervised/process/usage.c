@@ -9,7 +9,7 @@ enum { MOST_PROCESSES = 4096, DEEPEST = 32 };
 
 static int add_family(pid_t pid, pid_t parent, int depth, int *budget, struct proc_usage *usage)
 {
-    AUTO_BUF struct buf children = { 0 };
+    AUTO_BUF struct buf children = {};
     struct procfs_stat stat;
 
     int result = procfs_stat(pid, &stat);
@@ -32,7 +32,7 @@ static int add_family(pid_t pid, pid_t parent, int depth, int *budget, struct pr
 int proc_usage(const struct proc *proc, struct proc_usage *usage)
 {
     const struct cgroups *cgroups = &proc->runner->cgroups;
-    struct proc_usage sum = { 0 };
+    struct proc_usage sum = {};
     int budget = MOST_PROCESSES;
     uint64_t microseconds;
 

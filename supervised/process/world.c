@@ -42,7 +42,7 @@ static void add_identity_entries(const struct proc *proc, struct own_entries *ow
         snprintf(own->instance, sizeof own->instance, "SUPERVISED_INSTANCE=%d", proc->instance);
         own->list[own->count++] = own->instance;
     }
-    own->list[own->count] = NULL;
+    own->list[own->count] = nullptr;
 }
 
 /* What only the main process may see. */
@@ -59,7 +59,7 @@ static void add_protocol_entries(const struct proc *proc, struct own_entries *ow
         own->list[own->count++] = own->listen_fds;
         own->list[own->count++] = LISTEN_PID "0000000000";
     }
-    own->list[own->count] = NULL;
+    own->list[own->count] = nullptr;
 }
 
 static bool is_protocol_entry(const char *entry)
@@ -81,7 +81,7 @@ static string_vector copy_for_helpers(char *const *envp)
         bytes += strlen(envp[count]) + 1;
     string_vector copy = malloc((count + 1) * sizeof *copy + bytes);
     if (!copy)
-        return NULL;
+        return nullptr;
 
     char *text = (char *)(copy + count + 1);
     char **next = copy;
@@ -91,7 +91,7 @@ static string_vector copy_for_helpers(char *const *envp)
         *next++ = text;
         text = stpcpy(text, *envp) + 1;
     }
-    *next = NULL;
+    *next = nullptr;
     return copy;
 }
 
@@ -159,7 +159,7 @@ int world_set_up_cgroup(struct proc *proc, const struct spec *spec, struct buf *
 static int plan_cgroup(struct proc *proc, struct plan *plan, struct buf *why)
 {
     struct cgroups *cgroups = &proc->runner->cgroups;
-    AUTO_BUF struct buf procs = { 0 };
+    AUTO_BUF struct buf procs = {};
 
     /* A COMMAND by itself is no reason to look for cgroups. */
     if (plan->foreground ? !cgroups->top : !cgroups_in_use(cgroups))
@@ -184,7 +184,7 @@ static struct plan *begin_plan(const struct proc *proc, size_t handovers)
     struct plan *plan = plan_new(proc->run_spec, handovers);
 
     if (!plan)
-        return NULL;
+        return nullptr;
     plan->daemon = runner->pid;
     plan->death_signal = settings->stop_signal;
     plan->keeps_ids = identity && identity->gid == getegid() &&
@@ -304,7 +304,7 @@ int world_plan_helper(struct proc *proc, const struct command *command, int outp
                       struct plan **out, struct buf *why)
 {
     struct plan *plan = begin_plan(proc, STDERR_FILENO + 1);
-    char *const *envp = NULL;
+    char *const *envp = nullptr;
 
     if (!plan)
         return out_of_memory(why);

@@ -10,7 +10,7 @@ static struct target *target_with_audience(struct registry *registry, const char
 
     if (target && !target->audience && !(target->audience = calloc(1, sizeof *target->audience))) {
         target_tidy(registry, target);
-        return NULL;
+        return nullptr;
     }
     return target;
 }
@@ -67,17 +67,17 @@ void registry_unobserve(struct registry *registry, struct observer *observer)
     if (!target)
         return;
     LIST_REMOVE(observer, link);
-    observer->target = NULL;
+    observer->target = nullptr;
     if (!target->current.seq && LIST_EMPTY(&target->audience->observers))
         activity_leave(registry, target, ACTIVITY_LAST_OBSERVER_LEFT);
     target_tidy(registry, target);
 }
 
-/* The record that answers the waiter, or NULL while it must wait. */
+/* The record that answers the waiter, or nullptr while it must wait. */
 static const struct record *verdict(struct waiter *waiter, const struct target *target)
 {
     if (!target->current.seq)
-        return NULL;
+        return nullptr;
     if (waiter->epoch == NO_EPOCH)
         waiter->epoch = target->current.epoch;
 
@@ -85,7 +85,7 @@ static const struct record *verdict(struct waiter *waiter, const struct target *
         return &target->previous;
     if (waiter->epoch == target->current.epoch && lifecycle_is_terminal(target->current.event))
         return &target->current;
-    return waiter->epoch < target->current.epoch ? &target->current : NULL;
+    return waiter->epoch < target->current.epoch ? &target->current : nullptr;
 }
 
 static void settle(struct waiter *waiter, const struct target *target)
@@ -145,7 +145,7 @@ void audience_dismiss(struct target *target)
         return;
     while ((observer = LIST_FIRST(&target->audience->observers))) {
         LIST_REMOVE(observer, link);
-        observer->target = NULL;
+        observer->target = nullptr;
         observer->wake(observer);
     }
     while ((waiter = LIST_FIRST(&target->audience->waiters))) {

@@ -6,7 +6,7 @@
 enum { SMALLEST_RING = 16 };
 
 struct history {
-    struct history_entry **ring; /* event N is at N % size; NULL if there was no memory for it */
+    struct history_entry **ring; /* event N is at N % size; nullptr if there was no memory for it */
     size_t size;
     uint64_t first; /* the oldest in the ring */
     uint64_t end;
@@ -49,7 +49,7 @@ struct history *history_new(uint32_t capacity)
     if (!history || !ring) {
         free(history);
         free(ring);
-        return NULL;
+        return nullptr;
     }
     *history = (struct history){
         .ring = ring, .size = SMALLEST_RING, .first = 1, .end = 1, .capacity = capacity
@@ -111,7 +111,7 @@ static struct history_entry *entry_new(const char *name, enum kind kind, uint64_
     struct history_entry *entry = malloc(sizeof *entry + name_size + detail_size);
 
     if (!entry)
-        return NULL;
+        return nullptr;
     *entry = (struct history_entry){
         .time = time,
         .epoch = epoch,
@@ -156,7 +156,8 @@ uint64_t history_end(const struct history *history)
 
 const struct history_entry *history_get(const struct history *history, uint64_t seq)
 {
-    return seq >= history->first && seq < history->end ? history->ring[seq % history->size] : NULL;
+    return seq >= history->first && seq < history->end ? history->ring[seq % history->size]
+                                                       : nullptr;
 }
 
 uint64_t history_skip(const struct history *history, uint64_t seq)

@@ -5,7 +5,7 @@
 
 struct history;
 
-/* Keeps the last `capacity` events, and grows only as they come. NULL without memory. */
+/* Keeps the last `capacity` events, and grows only as they come. nullptr without memory. */
 struct history *history_new(uint32_t capacity);
 void history_free(struct history *history);
 void history_resize(struct history *history, uint32_t capacity);
@@ -34,7 +34,7 @@ const char *history_detail(const struct history_entry *entry);
 uint64_t history_first(const struct history *history);
 uint64_t history_end(const struct history *history);
 
-/* NULL if that event is gone. The entry is valid until the next change. */
+/* nullptr if that event is gone. The entry is valid until the next change. */
 const struct history_entry *history_get(const struct history *history, uint64_t seq);
 
 /* The first number from `seq` on that is not gone. */

@@ -36,7 +36,7 @@ struct registry *registry_new(uint64_t seed)
 
     if (!registry || !targets_init(&registry->table, seed)) {
         free(registry);
-        return NULL;
+        return nullptr;
     }
     TAILQ_INIT(&registry->active);
     return registry;
@@ -57,7 +57,7 @@ static struct target *target_new(struct registry *registry, const char *name, bo
     struct target *target = malloc(sizeof *target + size);
 
     if (!target)
-        return NULL;
+        return nullptr;
     *target = (struct target){ .name = copies_name ? target->own_name : name };
     memcpy(target->own_name, name, size);
     targets_add(&registry->table, target);
@@ -77,7 +77,7 @@ void target_tidy(struct registry *registry, struct target *target)
 
     if (audience && LIST_EMPTY(&audience->observers) && LIST_EMPTY(&audience->waiters)) {
         free(audience);
-        target->audience = NULL;
+        target->audience = nullptr;
     }
     if (!target->audience && !target->owner && !target->current.seq) {
         targets_remove(&registry->table, target);
@@ -96,7 +96,7 @@ struct target *registry_claim(struct registry *registry, const char *name, void 
     struct target *target = targets_find(&registry->table, name);
 
     if (!target && !(target = target_new(registry, name, false)))
-        return NULL;
+        return nullptr;
     registry->external_count -= is_external(target);
     target->owner = owner;
 
@@ -112,8 +112,8 @@ void registry_release(struct registry *registry, struct target *target)
                  target->current.epoch);
     activity_leave(registry, target, ACTIVITY_REMOVED);
     audience_dismiss(target);
-    target->owner = NULL;
-    target->current = (struct record){ 0 };
+    target->owner = nullptr;
+    target->current = (struct record){};
     target_tidy(registry, target);
 }
 
@@ -173,7 +173,7 @@ void registry_report(struct registry *registry, struct target *target, enum life
 static enum fault judge(const struct target *target, const char *name, enum lifecycle event,
                         uint64_t epoch, enum publication *result, struct buf *why)
 {
-    struct record current = target ? target->current : (struct record){ 0 };
+    struct record current = target ? target->current : (struct record){};
 
     *result = PUBLICATION_APPLIED;
     if (begins_epoch(&current, epoch)) {
@@ -231,7 +231,7 @@ struct record registry_query(const struct registry *registry, const char *name)
 {
     const struct target *target = targets_find(&registry->table, name);
 
-    return target ? target->current : (struct record){ 0 };
+    return target ? target->current : (struct record){};
 }
 
 bool registry_admits(const struct registry *registry, const char *name, uint64_t epoch)

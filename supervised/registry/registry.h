@@ -40,7 +40,7 @@ struct record {
     uint64_t reason : 4; /* an enum reason: for a node's terminal record */
 };
 
-/* `seed` should be random, so that nobody can choose names that collide. NULL without memory. */
+/* `seed` should be random, so that nobody can choose names that collide. nullptr without memory. */
 struct registry *registry_new(uint64_t seed);
 
 /* Observers, waiters and activity watchers must have left. */
@@ -49,7 +49,7 @@ void registry_free(struct registry *registry);
 /* ---- The supervisor's side ---- */
 
 /* Makes `name`, which must stay valid until the release, a node's target. `epoch` is at least the
- * highest that the name has had, and usually just that. NULL without memory. */
+ * highest that the name has had, and usually just that. nullptr without memory. */
 struct target *registry_claim(struct registry *registry, const char *name, void *owner,
                               uint64_t *epoch);
 
@@ -68,7 +68,7 @@ enum publication { PUBLICATION_APPLIED, PUBLICATION_ALREADY_TERMINAL, PUBLICATIO
 
 struct published {
     enum publication result;
-    void *owner; /* the node that has claimed the target, or NULL */
+    void *owner; /* the node that has claimed the target, or nullptr */
 };
 
 enum fault registry_publish(struct registry *registry, const char *name, enum lifecycle event,
@@ -90,7 +90,7 @@ struct observer {
     void (*wake)(struct observer *observer);
 
     /* The rest is the registry's own. */
-    struct target *target; /* NULL once it has been removed */
+    struct target *target; /* nullptr once it has been removed */
     LIST_ENTRY(observer) link;
     struct record queue[3];
     uint8_t queued;

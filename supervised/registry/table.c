@@ -8,7 +8,7 @@ bool targets_init(struct table *table, uint64_t seed)
 {
     *table = (struct table){ .seed = seed, .round = FIRST_ROUND };
     table->buckets = calloc(FIRST_ROUND, sizeof(struct target *));
-    return table->buckets != NULL;
+    return table->buckets != nullptr;
 }
 
 void targets_free(struct table *table)
@@ -71,8 +71,8 @@ static void split_one(struct table *table)
     }
 
     struct target *chain = table->buckets[table->split];
-    table->buckets[table->split] = NULL;
-    table->buckets[table->round + table->split] = NULL;
+    table->buckets[table->split] = nullptr;
+    table->buckets[table->round + table->split] = nullptr;
     if (++table->split == table->round) {
         table->round *= 2;
         table->split = 0;

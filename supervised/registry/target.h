@@ -62,7 +62,7 @@ uint64_t retired_recall(const struct retired *retired, uint64_t hash);
 
 /* registry.c */
 
-/* Finds or makes the target; NULL without memory. */
+/* Finds or makes the target; nullptr without memory. */
 struct target *target_get(struct registry *registry, const char *name);
 
 /* Frees whatever of it is no longer needed, which may be all. */

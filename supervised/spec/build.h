@@ -1,4 +1,4 @@
-/* Making specs. Functions that allocate return NULL without memory. */
+/* Making specs. Functions that allocate return nullptr without memory. */
 #pragma once
 
 #include "spec/spec.h"

@@ -128,24 +128,24 @@ bool settings_equal(const struct settings *a, const struct settings *b)
     return true;
 }
 
-/* The struct in which a node keeps this key, or NULL if it has no say in the comparison. */
+/* The struct in which a node keeps this key, or nullptr if it has no say in the comparison. */
 static const void *home_of(const struct spec *spec, const struct key *key)
 {
     static const struct quota no_quota = { UNLIMITED, UNLIMITED, UNLIMITED };
 
     switch (key->home) {
     case HOME_GROUP:
-        return spec->kind == KIND_GROUP && key_id(key) != KEY_INSTANCES ? spec : NULL;
+        return spec->kind == KIND_GROUP && key_id(key) != KEY_INSTANCES ? spec : nullptr;
     case HOME_MEMBER:
         return spec;
     case HOME_CHILD:
-        return spec->kind == KIND_CHILD ? spec : NULL;
+        return spec->kind == KIND_CHILD ? spec : nullptr;
     case HOME_SETTINGS:
         return spec->settings;
     case HOME_QUOTA:
         return spec->quota ? spec->quota : &no_quota;
     default:
-        return NULL;
+        return nullptr;
     }
 }
 
@@ -157,7 +157,7 @@ static enum spec_change redirection(const struct spec *child, const struct desti
     return piped || child->foreground ? SPEC_UPDATED : SPEC_RESTART;
 }
 
-/* Whether the process has to be started in a certain way for this gate, which may be NULL. */
+/* Whether the process has to be started in a certain way for this gate, which may be nullptr. */
 static bool shapes_the_run(const struct check *gate)
 {
     return gate &&
@@ -194,7 +194,7 @@ enum spec_change spec_compare(const struct spec *old, const struct spec *new, co
         const void *after = home_of(new, row);
         if (before == after || same_field(row, before, after))
             continue;
-        if (key_id(row) == KEY_COMMAND && new->command &&new->command->form == COMMAND_SHELL)
+        if (key_id(row) == KEY_COMMAND && new->command && new->command->form == COMMAND_SHELL)
             continue;
 
         enum spec_change needed = cost(row, old, new);

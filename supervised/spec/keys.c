@@ -5,8 +5,7 @@
 #include <ctype.h>
 
 #define FIELD(where, type, member)                                                                 \
-    .home = (where), .offset = offsetof(type, member),                                             \
-    .size = sizeof(__typeof__(((type *)0)->member))
+    .home = (where), .offset = offsetof(type, member), .size = sizeof(typeof(((type *)0)->member))
 #define GROUP(member) FIELD(HOME_GROUP, struct spec, member)
 #define MEMBER(member) FIELD(HOME_MEMBER, struct spec, member)
 #define CHILD(member) FIELD(HOME_CHILD, struct spec, member)
@@ -15,13 +14,13 @@
 #define GLOBAL(member) FIELD(HOME_GLOBALS, struct globals, member)
 
 /* Each in the order of its enum. */
-static const char *const strategies[] = { "one-for-one", "one-for-all", "rest-for-one", NULL };
-static const char *const orders[] = { "sequential", "parallel", NULL };
-static const char *const restarts[] = { "permanent", "transient", "temporary", NULL };
-static const char *const backoffs[] = { "exp", "none", NULL };
-static const char *const scopes[] = { "main", "all", NULL };
-static const char *const formats[] = { "auto", "named", "raw", "stamped", "json", NULL };
-static const char *const cgroup_uses[] = { "auto", "yes", "no", NULL };
+static const char *const strategies[] = { "one-for-one", "one-for-all", "rest-for-one", nullptr };
+static const char *const orders[] = { "sequential", "parallel", nullptr };
+static const char *const restarts[] = { "permanent", "transient", "temporary", nullptr };
+static const char *const backoffs[] = { "exp", "none", nullptr };
+static const char *const scopes[] = { "main", "all", nullptr };
+static const char *const formats[] = { "auto", "named", "raw", "stamped", "json", nullptr };
+static const char *const cgroup_uses[] = { "auto", "yes", "no", nullptr };
 
 const struct key key_table[] = {
     [KEY_COMMAND] = { "command", TYPE_COMMAND, CHILD(command), .restarts = true },
@@ -86,7 +85,7 @@ const struct key key_table[] = {
     { "event-history", TYPE_INTEGER, GLOBAL(event_history), .min = 1, .max = 10000000 },
 };
 
-_Static_assert(COUNT_OF(key_table) == KEY_COUNT, "KEY_COUNT is the number of rows");
+static_assert(COUNT_OF(key_table) == KEY_COUNT, "KEY_COUNT is the number of rows");
 
 const struct key *key_find(const char *name)
 {
@@ -95,5 +94,5 @@ const struct key *key_find(const char *name)
     for (const struct key *key = key_table; key < key_table + KEY_COUNT; key++)
         if (key->name[0] == first && value_is(name, key->name))
             return key;
-    return NULL;
+    return nullptr;
 }

@@ -4,7 +4,7 @@
 #include "spec/spec.h"
 
 /* How a value is parsed, stored and compared. */
-enum SMALL key_type {
+enum key_type : uint8_t {
     /* Numbers, in a field of any width. */
     TYPE_BOOL,
     TYPE_KEYWORD,
@@ -33,7 +33,7 @@ enum SMALL key_type {
 };
 
 /* The struct that holds a key's field. It also settles which sections take the key. */
-enum SMALL key_home {
+enum key_home : uint8_t {
     HOME_GROUP,    /* spec: [supervisor], a group, or a child with `instances` */
     HOME_MEMBER,   /* spec: a group or a child */
     HOME_CHILD,    /* spec: a child */
@@ -91,7 +91,7 @@ enum key_id {
 
 extern const struct key key_table[];
 
-/* The row of a key as people type it, or NULL. */
+/* The row of a key as people type it, or nullptr. */
 const struct key *key_find(const char *name);
 
 static inline enum key_id key_id(const struct key *key)

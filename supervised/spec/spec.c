@@ -37,7 +37,7 @@ const char *const spec_rlimit_names[] = {
     [RLIMIT_NPROC] = "nproc",     [RLIMIT_RSS] = "rss",
     [RLIMIT_RTPRIO] = "rtprio",   [RLIMIT_RTTIME] = "rttime",
     [RLIMIT_STACK] = "stack",     [RLIMIT_SIGPENDING] = "sigpending",
-    [RLIM_NLIMITS] = NULL,
+    [RLIM_NLIMITS] = nullptr,
 };
 
 void *piece_new(struct piece **pieces, size_t size)
@@ -45,7 +45,7 @@ void *piece_new(struct piece **pieces, size_t size)
     struct piece *piece = calloc(1, sizeof(*piece) + size);
 
     if (!piece)
-        return NULL;
+        return nullptr;
     piece->next = *pieces;
     *pieces = piece;
     return piece->data;
@@ -56,7 +56,7 @@ char *piece_text(struct piece **pieces, const char *text)
     size_t size = strlen(text) + 1;
     char *copy = piece_new(pieces, size);
 
-    return copy ? memcpy(copy, text, size) : NULL;
+    return copy ? memcpy(copy, text, size) : nullptr;
 }
 
 void pieces_free(struct piece *pieces)
@@ -74,11 +74,11 @@ struct settings *settings_derive(const struct settings *parent)
     struct settings *settings = malloc(sizeof(*settings));
 
     if (!settings)
-        return NULL;
+        return nullptr;
     *settings = *parent;
     settings->refs = 1;
     settings->parent = settings_ref(parent);
-    settings->pieces = NULL;
+    settings->pieces = nullptr;
     return settings;
 }
 
@@ -106,7 +106,7 @@ struct spec *spec_new(const char *name, enum kind kind, const struct settings *s
     struct spec *spec = calloc(1, sizeof(*spec) + name_size);
 
     if (!spec)
-        return NULL;
+        return nullptr;
     spec->name = memcpy(spec + 1, name, name_size);
     spec->settings = settings_ref(settings);
     spec->refs = 1;

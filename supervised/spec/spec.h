@@ -1,12 +1,11 @@
 /* What a node is declared to be. Plain data: checked once, when it is built, and never changed.
  *
- * Lists end in NULL and may be NULL when empty. Paths are absolute unless they sit beside a
+ * Lists end in nullptr and may be nullptr when empty. Paths are absolute unless they sit beside a
  * `folder`. Durations are NEVER where the file says so. */
 #pragma once
 
 #include "common/clock.h"
 
-#include <stdbool.h>
 #include <sys/resource.h>
 #include <sys/types.h>
 
@@ -15,19 +14,17 @@ enum { MAX_NODES = 100000, MAX_DEPTH = 16, MAX_NAME = 255, MAX_VALUE = 64 * 1024
 #define UNLIMITED UINT64_MAX
 #define UNLIMITED_RESTARTS UINT32_MAX
 #define UNSET INT16_MIN
-#define NO_GROUP ((gid_t)-1)
+#define NO_GROUP ((gid_t) - 1)
 
-#define SMALL __attribute__((packed))
-
-enum SMALL kind { KIND_CHILD, KIND_GROUP };
-enum SMALL strategy { ONE_FOR_ONE, ONE_FOR_ALL, REST_FOR_ONE };
-enum SMALL order { ORDER_SEQUENTIAL, ORDER_PARALLEL };
-enum SMALL restart { RESTART_PERMANENT, RESTART_TRANSIENT, RESTART_TEMPORARY };
-enum SMALL backoff { BACKOFF_EXP, BACKOFF_NONE };
-enum SMALL stop_scope { STOP_MAIN, STOP_ALL };
-enum SMALL log_format { LOG_DEFAULT, LOG_NAMED, LOG_RAW, LOG_STAMPED, LOG_JSON };
-enum SMALL command_form { COMMAND_WORDS, COMMAND_SHELL, COMMAND_ARGV };
-enum SMALL cgroup_use { CGROUP_AUTO, CGROUP_YES, CGROUP_NO };
+enum kind : uint8_t { KIND_CHILD, KIND_GROUP };
+enum strategy : uint8_t { ONE_FOR_ONE, ONE_FOR_ALL, REST_FOR_ONE };
+enum order : uint8_t { ORDER_SEQUENTIAL, ORDER_PARALLEL };
+enum restart : uint8_t { RESTART_PERMANENT, RESTART_TRANSIENT, RESTART_TEMPORARY };
+enum backoff : uint8_t { BACKOFF_EXP, BACKOFF_NONE };
+enum stop_scope : uint8_t { STOP_MAIN, STOP_ALL };
+enum log_format : uint8_t { LOG_DEFAULT, LOG_NAMED, LOG_RAW, LOG_STAMPED, LOG_JSON };
+enum command_form : uint8_t { COMMAND_WORDS, COMMAND_SHELL, COMMAND_ARGV };
+enum cgroup_use : uint8_t { CGROUP_AUTO, CGROUP_YES, CGROUP_NO };
 
 /* One of the allocations that a spec or its settings own: see spec/build.h. */
 struct piece;
@@ -35,7 +32,7 @@ struct piece;
 /* Something to run. Words are split and expanded at each start: see config/launch.h. */
 struct command {
     enum command_form form;
-    const char *folder; /* of the file that holds it, where the program may need it; or NULL */
+    const char *folder; /* of the file that holds it, where the program may need it; or nullptr */
     union {
         const char *text;
         const char *const *argv; /* COMMAND_ARGV: taken as it is */
@@ -53,7 +50,7 @@ struct address {
     const char *path;
 };
 
-enum SMALL check_kind {
+enum check_kind : uint8_t {
     CHECK_NOTIFY,
     CHECK_FD,
     CHECK_EXIT,
@@ -73,7 +70,7 @@ struct check {
     const struct command *command; /* CHECK_COMMAND */
 };
 
-enum SMALL destination_kind {
+enum destination_kind : uint8_t {
     DESTINATION_CONSOLE,
     DESTINATION_INHERIT,
     DESTINATION_NULL,
@@ -92,7 +89,7 @@ struct identity {
     gid_t gid;
     const gid_t *groups;
     size_t group_count;
-    const char *name; /* NULL without a passwd entry */
+    const char *name; /* nullptr without a passwd entry */
     const char *home;
     /* If `name` does not exist yet, the sentence that says so: see accounts_complete(). */
     const char *missing;
@@ -130,8 +127,8 @@ struct settings {
     nsec_t health_timeout;
     struct destination out;
     struct destination err;
-    const char *directory;                   /* or NULL */
-    const struct identity *identity;         /* or NULL */
+    const char *directory;                   /* or nullptr */
+    const struct identity *identity;         /* or nullptr */
     const char *const *env;                  /* outermost group first, not yet expanded */
     const struct env_file *const *env_files; /* likewise */
     const struct limit *const *rlimits;      /* likewise; a later one wins */
@@ -155,7 +152,7 @@ struct quota {
 struct spec {
     const char *name; /* the whole path; "/" for the root */
     const struct settings *settings;
-    const struct quota *quota; /* NULL when no limit is set */
+    const struct quota *quota; /* nullptr when no limit is set */
     struct piece *pieces;
     uint32_t refs;
     enum kind kind;
@@ -166,9 +163,9 @@ struct spec {
     union {
         struct { /* a child */
             const struct command *command;
-            const struct command *stop_command; /* or NULL */
-            const struct check *ready;          /* or NULL */
-            const struct check *health;         /* or NULL */
+            const struct command *stop_command; /* or nullptr */
+            const struct check *ready;          /* or nullptr */
+            const struct check *health;         /* or nullptr */
             const struct address *const *listen;
             const uint8_t *success_codes; /* see spec_succeeds() */
             bool foreground;              /* the daemon's own COMMAND */
@@ -211,5 +208,5 @@ enum spec_change spec_compare(const struct spec *old, const struct spec *new, co
 const char *spec_kind_name(enum kind kind);
 const char *spec_strategy_name(enum strategy strategy);
 
-/* By resource, ending in NULL. */
+/* By resource, ending in nullptr. */
 extern const char *const spec_rlimit_names[];

@@ -17,13 +17,13 @@ void diff_wanted(const struct node *group, const struct spec *spec, uint32_t i,
     wanted->spec = spec->instance ? spec->instance : spec->members[i];
     wanted->instance = spec->instance ? (int32_t)i : -1;
     wanted->name = spec->instance ? instance_name(spec->name, i, wanted->room) : wanted->spec->name;
-    wanted->node = NULL;
+    wanted->node = nullptr;
     if (!group)
         return;
 
     /* Most members are where they were, which saves the search. */
     const struct members *members = &group->group->members;
-    struct node *same_place = i < members->used ? members->nodes[i] : NULL;
+    struct node *same_place = i < members->used ? members->nodes[i] : nullptr;
     wanted->node = same_place && strcmp(same_place->name, wanted->name) == 0
                        ? same_place
                        : tree_find(group->tree, wanted->name);
@@ -46,12 +46,13 @@ static void tell(const struct diff *diff, enum tree_change change, const char *n
 
 static void report_added(const struct diff *diff, const char *name, const struct spec *spec)
 {
-    uint32_t count = diff->report && spec->kind == KIND_GROUP ? diff_wanted_count(NULL, spec) : 0;
+    uint32_t count =
+        diff->report && spec->kind == KIND_GROUP ? diff_wanted_count(nullptr, spec) : 0;
     struct wanted wanted;
 
-    tell(diff, CHANGE_ADDED, name, NULL);
+    tell(diff, CHANGE_ADDED, name, nullptr);
     for (uint32_t i = 0; i < count; i++) {
-        diff_wanted(NULL, spec, i, &wanted);
+        diff_wanted(nullptr, spec, i, &wanted);
         report_added(diff, wanted.name, wanted.spec);
     }
 }
@@ -60,14 +61,14 @@ static void diff_removed(const struct diff *diff, struct node *node)
 {
     if (!has(node, LEAVING))
         for (const struct node *gone = node; gone; gone = tree_next(node, gone))
-            tell(diff, CHANGE_REMOVED, gone->name, NULL);
+            tell(diff, CHANGE_REMOVED, gone->name, nullptr);
     if (diff->condemn)
         diff->condemn(node, FATE_REMOVE);
 }
 
 static void diff_child(const struct diff *diff, struct node *child, const struct spec *spec)
 {
-    const char *key = NULL;
+    const char *key = nullptr;
     /* A run that an earlier roll did not reach is still what it was launched as. */
     const struct spec *is = is_up(child) ? child->launched : child->spec;
     enum spec_change change = spec_compare(is, spec, &key);
@@ -85,8 +86,8 @@ static void diff_child(const struct diff *diff, struct node *child, const struct
 static void diff_group(const struct diff *diff, struct node *group, const struct spec *spec)
 {
     uint32_t count = diff_wanted_count(group, spec);
-    const char *key = NULL;
-    const struct node *previous = NULL;
+    const char *key = nullptr;
+    const struct node *previous = nullptr;
     bool reordered = false;
     struct wanted wanted;
     struct node *member;

@@ -8,12 +8,12 @@ struct wanted {
     struct spec *spec;
     int32_t instance;
     const char *name;
-    struct node *node; /* the one that has the name now, or NULL */
+    struct node *node; /* the one that has the name now, or nullptr */
     char room[NAME_SIZE];
 };
 
-/* How many members `spec` asks of the running `group` (NULL if it is new): `scale` holds until the
- * number in the file changes. */
+/* How many members `spec` asks of the running `group` (nullptr if it is new): `scale` holds until
+ * the number in the file changes. */
 uint32_t diff_wanted_count(const struct node *group, const struct spec *spec);
 
 /* Fills in member number `i` of those. */
@@ -24,9 +24,9 @@ void diff_wanted(const struct node *group, const struct spec *spec, uint32_t i,
 bool diff_matches(const struct wanted *wanted);
 
 struct diff {
-    tree_change_fn *report; /* or NULL */
+    tree_change_fn *report; /* or nullptr */
     void *context;
-    /* Told of each node that must stop, but not of those below it; or NULL. */
+    /* Told of each node that must stop, but not of those below it; or nullptr. */
     void (*condemn)(struct node *node, enum fate fate);
 };
 

@@ -73,7 +73,7 @@ static int grow(struct members *members)
         return -ENOMEM;
     members->nodes = nodes;
 
-    uint64_t(*map)[MARK_COUNT] = reallocarray(members->map, words, sizeof *map);
+    uint64_t (*map)[MARK_COUNT] = reallocarray(members->map, words, sizeof *map);
     if (!map)
         return -ENOMEM;
     memset(map + had, 0, (words - had) * sizeof *map);
@@ -96,7 +96,7 @@ int members_add(struct members *members, struct node *node)
 void members_remove(struct members *members, struct node *node)
 {
     unmark(node, node->marks);
-    members->nodes[node->index] = NULL;
+    members->nodes[node->index] = nullptr;
     members->holes++;
 }
 
@@ -150,7 +150,7 @@ struct node *member_from(const struct node *group, uint32_t from)
     for (; from < members->used; from++)
         if (members->nodes[from])
             return members->nodes[from];
-    return NULL;
+    return nullptr;
 }
 
 static uint64_t bearers(const uint64_t word[MARK_COUNT], unsigned marks)
@@ -174,7 +174,7 @@ struct node *marked_from(const struct node *group, uint32_t from, unsigned any, 
         if (bits && (bits &= ~bearers(members->map[i], none)))
             return members->nodes[i * WORD + (uint32_t)__builtin_ctzll(bits)];
     }
-    return NULL;
+    return nullptr;
 }
 
 struct node *last_marked(const struct node *group, unsigned any, unsigned none)
@@ -187,5 +187,5 @@ struct node *last_marked(const struct node *group, unsigned any, unsigned none)
         if (bits && (bits &= ~bearers(members->map[i], none)))
             return members->nodes[i * WORD + WORD - 1 - (uint32_t)__builtin_clzll(bits)];
     }
-    return NULL;
+    return nullptr;
 }

@@ -4,7 +4,6 @@
  * found without visiting the others, however large the group. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct node;
@@ -34,7 +33,7 @@ enum mark {
 enum { MARK_COUNT = 15, PLANNED = PAUSED | BACKOFF | DUE | QUEUED };
 
 struct members {
-    struct node **nodes; /* NULL where one was removed */
+    struct node **nodes; /* nullptr where one was removed */
     uint64_t (*map)[MARK_COUNT];
     uint32_t used;
     uint32_t holes;
@@ -62,7 +61,7 @@ void mark_upward(struct node *node, enum mark one);
 /* Whether any member of `group` bears one of the marks. */
 bool any_marked(const struct node *group, unsigned marks);
 
-/* The first member numbered `from` or higher, or NULL. */
+/* The first member numbered `from` or higher, or nullptr. */
 struct node *member_from(const struct node *group, uint32_t from);
 
 /* The first such member that bears one of `any` and none of `none`. */

@@ -26,10 +26,10 @@ static struct node *allocate(struct tree *tree, const char *name, enum kind kind
     struct node *node = calloc(1, sizeof *node + size);
 
     if (!node)
-        return NULL;
+        return nullptr;
     if (kind == KIND_GROUP && !(node->group = calloc(1, sizeof *node->group))) {
         free(node);
-        return NULL;
+        return nullptr;
     }
     memcpy(node->name, name, size);
     node->tree = tree;
@@ -129,7 +129,7 @@ void node_free(struct node *node)
             node_free(member);
     }
     if (node->parent->group->rolling == node)
-        node->parent->group->rolling = NULL;
+        node->parent->group->rolling = nullptr;
     request_node_removed(node);
     node_set_deadline(node, NEVER);
     tree->ops->detach(tree->context, node);
@@ -157,7 +157,7 @@ void node_set_detail(struct node *node, const char *format, ...)
 
     va_start(args, format);
     if (vasprintf(&text, format, args) < 0)
-        text = NULL;
+        text = nullptr;
     va_end(args);
     free(node->detail);
     node->detail = text;
@@ -166,7 +166,7 @@ void node_set_detail(struct node *node, const char *format, ...)
 void node_clear_detail(struct node *node)
 {
     free(node->detail);
-    node->detail = NULL;
+    node->detail = nullptr;
 }
 
 void node_set_deadline(struct node *node, nsec_t when)
@@ -179,11 +179,11 @@ void node_set_deadline(struct node *node, nsec_t when)
 
 struct tree *tree_new(struct spec *root, const struct tree_ops *ops, void *context)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct tree *tree = calloc(1, sizeof *tree);
 
     if (!tree)
-        return NULL;
+        return nullptr;
     tree->ops = ops;
     tree->context = context;
     TAILQ_INIT(&tree->hopeful);
@@ -192,7 +192,7 @@ struct tree *tree_new(struct spec *root, const struct tree_ops *ops, void *conte
     tree->top = allocate(tree, "", KIND_GROUP);
     if (!tree->top || node_new(tree->top, root, -1, &tree->root, &why)) {
         tree_free(tree);
-        return NULL;
+        return nullptr;
     }
     tree->top->phase = PHASE_RUNNING;
     tree->file = spec_ref(root);
@@ -208,7 +208,7 @@ void tree_free(struct tree *tree)
         node_free(tree->root);
         request_answer_settled(tree);
     }
-    struct spec *roots[] = { tree->again ? NULL : tree->next, tree->file };
+    struct spec *roots[] = { tree->again ? nullptr : tree->next, tree->file };
     for (size_t i = 0; i < COUNT_OF(roots); i++) {
         if (roots[i]) {
             tree->ops->release(tree->context, roots[i]);
@@ -238,7 +238,7 @@ struct node *tree_find(const struct tree *tree, const char *name)
         name = trimmed;
     }
     char **found = tfind(name, &tree->names, by_name);
-    return found ? CONTAINER_OF(*found, struct node, name) : NULL;
+    return found ? CONTAINER_OF(*found, struct node, name) : nullptr;
 }
 
 enum fault tree_lookup(const struct tree *tree, const char *name, struct node **node,
@@ -271,7 +271,7 @@ enum fault tree_lookup(const struct tree *tree, const char *name, struct node **
 
 struct node *tree_next(const struct node *top, const struct node *node)
 {
-    struct node *next = node->group ? member_from(node, 0) : NULL;
+    struct node *next = node->group ? member_from(node, 0) : nullptr;
 
     for (; !next && node != top; node = node->parent)
         next = member_from(node->parent, node->index + 1);
@@ -290,7 +290,7 @@ struct spec *node_spec(const struct node *node)
 
 struct node *node_parent(const struct node *node)
 {
-    return node->parent == node->tree->top ? NULL : node->parent;
+    return node->parent == node->tree->top ? nullptr : node->parent;
 }
 
 void *node_data(const struct node *node)

@@ -6,13 +6,13 @@
 #include "tree/window.h"
 
 /* Where the node's run is. What is planned for the node is in its marks. */
-enum SMALL phase { PHASE_DOWN, PHASE_STARTING, PHASE_RUNNING, PHASE_STOPPING, PHASE_ABANDONED };
+enum phase : uint8_t { PHASE_DOWN, PHASE_STARTING, PHASE_RUNNING, PHASE_STOPPING, PHASE_ABANDONED };
 
 /* How far a child's stop has come. */
-enum SMALL stop_stage { STOP_ASKED, STOP_SLOW, STOP_KILLED };
+enum stop_stage : uint8_t { STOP_ASKED, STOP_SLOW, STOP_KILLED };
 
 /* What the reload in progress does to a node. */
-enum SMALL fate { FATE_KEEP, FATE_RESTART, FATE_REMOVE };
+enum fate : uint8_t { FATE_KEEP, FATE_RESTART, FATE_REMOVE };
 
 struct group {
     struct members members;
@@ -33,9 +33,9 @@ struct group {
 struct node {
     struct tree *tree;
     struct node *parent;
-    struct group *group;   /* NULL for a child */
+    struct group *group;   /* nullptr for a child */
     struct spec *spec;     /* for policy and for the next run */
-    struct spec *launched; /* for a child's run in progress, or NULL */
+    struct spec *launched; /* for a child's run in progress, or nullptr */
     void *data;
     char *detail;
     LIST_HEAD(, tree_request) requests;

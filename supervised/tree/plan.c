@@ -63,9 +63,9 @@ bool plan_is_gate(const struct node *node)
     if (!node->spec->autostart || has(node, LEAVING))
         return false;
     if (!node->group)
-        return node->spec->ready != NULL;
+        return node->spec->ready != nullptr;
     if (node->spec->instance)
-        return node->spec->instance->ready != NULL;
+        return node->spec->instance->ready != nullptr;
     FOR_EACH_MEMBER(member, node)
         if (plan_is_gate(member))
             return true;
@@ -100,10 +100,10 @@ bool plan_in_order(const struct node *group, const struct node *member)
 struct node *plan_holder(const struct node *node)
 {
     if (!plan_in_order(node->parent, node))
-        return NULL;
+        return nullptr;
 
     struct node *gate = marked_from(node->parent, 0, GATE, 0);
-    return gate && gate->index < node->index ? gate : NULL;
+    return gate && gate->index < node->index ? gate : nullptr;
 }
 
 struct node *plan_gate_before(const struct node *node)
@@ -120,16 +120,16 @@ struct node *plan_gate_before(const struct node *node)
 
 struct node *plan_blocker(const struct node *node)
 {
-    struct node *gate = !is_up(node) || has(node, DEFERRED) ? plan_gate_before(node) : NULL;
+    struct node *gate = !is_up(node) || has(node, DEFERRED) ? plan_gate_before(node) : nullptr;
 
     if (!gate && node->group)
         gate = marked_from(node, 0, GATE, 0);
-    return gate ? plan_cause(gate) : NULL;
+    return gate ? plan_cause(gate) : nullptr;
 }
 
 struct node *plan_cause(struct node *gate)
 {
-    struct node *deeper = is_up(gate) || has(gate, QUEUED) ? plan_blocker(gate) : NULL;
+    struct node *deeper = is_up(gate) || has(gate, QUEUED) ? plan_blocker(gate) : nullptr;
 
     return deeper ? deeper : gate;
 }

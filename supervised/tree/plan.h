@@ -28,13 +28,13 @@ void plan_refresh_gate(struct node *node);
 /* Whether the order of `group` binds this member. */
 bool plan_in_order(const struct node *group, const struct node *member);
 
-/* The earlier sibling that would keep the node from starting, or NULL. */
+/* The earlier sibling that would keep the node from starting, or nullptr. */
 struct node *plan_holder(const struct node *node);
 
 /* The closed gate that keeps the node from its planned start, at its own level or above. */
 struct node *plan_gate_before(const struct node *node);
 
-/* The closed gate that the node's readiness waits for in the end, other than itself; or NULL. */
+/* The closed gate that the node's readiness waits for in the end, other than itself; or nullptr. */
 struct node *plan_blocker(const struct node *node);
 
 /* What a closed gate waits for in the end: another gate, or itself. */

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 /* When no process can be made at all, trying again at once would only spin. */
-#define STARVED_DELAY (100 * MSEC)
+constexpr nsec_t STARVED_DELAY = 100 * MSEC;
 
 bool policy_restarts(enum restart restart, enum reason reason)
 {
@@ -112,7 +112,7 @@ static void end_group(struct node *member, struct outcome outcome, struct buf *c
 
 void policy_apply(struct node *member, struct outcome outcome)
 {
-    AUTO_BUF struct buf cause = { 0 };
+    AUTO_BUF struct buf cause = {};
     struct node *group = member->parent;
 
     if (!policy_restarts(member->spec->restart, outcome.reason)) {

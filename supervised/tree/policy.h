@@ -9,5 +9,5 @@ bool policy_restarts(enum restart restart, enum reason reason);
 /* Applies the group's policy to a member whose run has ended for a cause of its own. */
 void policy_apply(struct node *member, struct outcome outcome);
 
-/* The node that is ending by itself and will take the root with it once it is gone, or NULL. */
+/* The node that is ending by itself and will take the root with it once it is gone, or nullptr. */
 struct node *policy_decider(const struct tree *tree);

@@ -143,7 +143,7 @@ static void remove_victims(struct node *group)
 
 static void add(struct node *group, struct wanted *wanted)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct tree *tree = group->tree;
 
     if (wanted->node) {
@@ -152,7 +152,7 @@ static void add(struct node *group, struct wanted *wanted)
     }
     enum fault fault = node_new(group, wanted->spec, wanted->instance, &wanted->node, &why);
     if (fault)
-        request_settle_all(tree->root, GOAL_RELOADED, fault, NULL, buf_str(&why));
+        request_settle_all(tree->root, GOAL_RELOADED, fault, nullptr, buf_str(&why));
     else
         start_in_order(wanted->node);
 }
@@ -209,14 +209,14 @@ bool reload_step(struct tree *tree)
         return true;
     if (!has(tree->top, RETIRING) && tree->shifted) {
         pardon_all(tree);
-        survey(tree, NULL, NULL);
+        survey(tree, nullptr, nullptr);
     }
     if (has(tree->top, RETIRING))
         return retire(tree->top);
 
-    struct spec *old = tree->again ? NULL : tree->file;
+    struct spec *old = tree->again ? nullptr : tree->file;
     tree->file = tree->next;
-    tree->next = NULL;
+    tree->next = nullptr;
     tree->again = tree->name_taken = false;
     tree->recheck = true;
     remove_victims(tree->root); /* all of them first, to make room under the limit on nodes */
@@ -238,13 +238,13 @@ void reload_name_freed(struct tree *tree)
 void reload_check_done(struct tree *tree)
 {
     if (!tree->next && LIST_EMPTY(&tree->rolls))
-        request_settle_all(tree->root, GOAL_RELOADED, FAULT_NONE, NULL, NULL);
+        request_settle_all(tree->root, GOAL_RELOADED, FAULT_NONE, nullptr, nullptr);
 }
 
 void reload_drop(struct tree *tree)
 {
-    set_next(tree, NULL);
-    request_settle_all(tree->root, GOAL_RELOADED, FAULT_CLOSED, NULL,
+    set_next(tree, nullptr);
+    request_settle_all(tree->root, GOAL_RELOADED, FAULT_CLOSED, nullptr,
                        "the daemon is shutting down");
 }
 

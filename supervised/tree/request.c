@@ -28,13 +28,13 @@ static void settle(struct tree_request *request, enum fault fault, const struct 
     TAILQ_INSERT_TAIL(&request->tree->settled, request, of_tree);
     request->settled = true;
     request->fault = fault;
-    request->message = message ? strdup(message) : NULL;
-    request->culprit = culprit ? strdup(culprit->name) : NULL;
+    request->message = message ? strdup(message) : nullptr;
+    request->culprit = culprit ? strdup(culprit->name) : nullptr;
 }
 
 static void succeed(struct tree_request *request)
 {
-    settle(request, FAULT_NONE, NULL, NULL);
+    settle(request, FAULT_NONE, nullptr, nullptr);
 }
 
 void request_settle_all(struct node *node, enum goal goal, enum fault fault,
@@ -49,7 +49,7 @@ void request_settle_all(struct node *node, enum goal goal, enum fault fault,
 
 static void succeed_all(struct node *node, enum goal goal)
 {
-    request_settle_all(node, goal, FAULT_NONE, NULL, NULL);
+    request_settle_all(node, goal, FAULT_NONE, nullptr, nullptr);
 }
 
 const struct node *request_obstacle(const struct node *node, struct buf *why)
@@ -64,7 +64,7 @@ const struct node *request_obstacle(const struct node *node, struct buf *why)
 
     const struct node *gate = plan_blocker(node);
     if (!gate || !plan_is_hopeless(gate))
-        return NULL;
+        return nullptr;
     buf_printf(why, "%s is ", node->name);
     status_add_waiting_for(gate, why);
     return gate;
@@ -72,7 +72,7 @@ const struct node *request_obstacle(const struct node *node, struct buf *why)
 
 static void check_hope(struct tree_request *request)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct node *node = request->node;
     const struct node *culprit;
 
@@ -130,7 +130,7 @@ void request_node_ready(struct node *node)
 
 void request_node_failed(struct node *node)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     for (struct node *at = node; at; at = at->parent) {
         if (LIST_EMPTY(&at->requests))
@@ -147,7 +147,7 @@ void request_node_failed(struct node *node)
 /* Fails the requests with this goal on account of the abandoned child at or below `stuck`. */
 static void fail_abandoned(struct node *node, enum goal goal, const struct node *stuck)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     const struct node *child = stuck;
 
     while (child->phase != PHASE_ABANDONED)
@@ -192,7 +192,7 @@ void request_group_stepped(struct node *group)
 
 void request_node_removed(struct node *node)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     for (struct tree_request *request; (request = LIST_FIRST(&node->requests));) {
         buf_clear(&why);
@@ -200,14 +200,14 @@ void request_node_removed(struct node *node)
         if (request->goal >= GOAL_DOWN)
             succeed(request);
         else
-            settle(request, FAULT_UNKNOWN_NAME, NULL, buf_str(&why));
+            settle(request, FAULT_UNKNOWN_NAME, nullptr, buf_str(&why));
         /* Its answer is the node's status, and there is none left to give. */
         if (request->goal == GOAL_SPAWNED && !request->fault) {
             request->fault = FAULT_UNKNOWN_NAME;
             request->message = buf_take(&why);
         }
         LIST_REMOVE(request, of_node);
-        request->node = NULL;
+        request->node = nullptr;
     }
 }
 
@@ -217,7 +217,7 @@ void request_close_all(struct tree *tree)
 
     for (struct node *node = tree->root; node; node = tree_next(tree->root, node))
         LIST_FOREACH(request, &node->requests, of_node)
-            settle(request, FAULT_CLOSED, NULL, "the daemon is shutting down");
+            settle(request, FAULT_CLOSED, nullptr, "the daemon is shutting down");
 }
 
 void tree_cancel(struct tree_request *request)
@@ -235,7 +235,7 @@ void request_answer_settled(struct tree *tree)
         AUTO_FREE char *message = request->message;
         struct node *node = request->culprit ? tree_find(tree, request->culprit) : request->node;
 
-        request->message = NULL;
+        request->message = nullptr;
         tree_cancel(request);
         request->answer(request, request->fault, message ? message : "", node);
     }

@@ -15,15 +15,15 @@ enum goal {
     GOAL_REMOVED,
 };
 
-/* Makes a request wait on a node; NULL is allowed. If the goal is already met, or cannot be, it is
- * settled at once. */
+/* Makes a request wait on a node; nullptr is allowed. If the goal is already met, or cannot be, it
+ * is settled at once. */
 void request_wait(struct tree_request *request, struct node *node, enum goal goal, uint64_t epoch);
 
 /* Settles the node's requests with this goal. For a fault, `culprit` is whom it is about. */
 void request_settle_all(struct node *node, enum goal goal, enum fault fault,
                         const struct node *culprit, const char *message);
 
-/* Says why the node cannot become ready and returns the culprit, or returns NULL. */
+/* Says why the node cannot become ready and returns the culprit, or returns nullptr. */
 const struct node *request_obstacle(const struct node *node, struct buf *why);
 
 /* What happens to nodes. */

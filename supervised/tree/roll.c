@@ -13,7 +13,7 @@ void roll_drop(struct node *group)
         return;
     LIST_REMOVE(group, group->of_rolls);
     group->group->rolls = false;
-    group->group->rolling = NULL;
+    group->group->rolling = nullptr;
     FOR_EACH_MARKED(member, group, STALE, 0)
         unmark(member, STALE);
 }
@@ -37,7 +37,7 @@ static void fail(struct node *group, const struct node *culprit, struct buf *why
 /* The roll still happens if the gate opens, but nobody should wait for a gate that has failed. */
 static void wait_for_gate(struct node *group)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct node *gate = plan_gate_before(group);
 
     if (gate && (plan_is_hopeless(gate = plan_cause(gate)) || gate->attempts > 0)) {
@@ -64,7 +64,7 @@ void roll_begin(struct node *group)
     roll->rolls = true;
     /* The member in hand is out of date itself, so there is no point in waiting for it. */
     if (roll->rolling && has(roll->rolling, STALE))
-        roll->rolling = NULL;
+        roll->rolling = nullptr;
     mark_upward(group, DIRTY);
 }
 
@@ -92,7 +92,7 @@ static void replace(struct node *group, struct node *member)
 
 void roll_step(struct node *group)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct group *roll = group->group;
 
     if (!roll->rolls)
@@ -102,18 +102,18 @@ void roll_step(struct node *group)
         return;
     }
     if (roll->rolling && !has(roll->rolling, PLANNED | VICTIM) && !is_live(roll->rolling))
-        roll->rolling = NULL;
+        roll->rolling = nullptr;
 
     while (!roll->rolling) {
         struct node *member = pick(group);
         if (!member) {
-            request_settle_all(group, GOAL_ROLLED, FAULT_NONE, NULL, NULL);
+            request_settle_all(group, GOAL_ROLLED, FAULT_NONE, nullptr, nullptr);
             roll_drop(group);
             return;
         }
 
         /* It could not come back past a closed gate, so it goes on serving until that opens. */
-        struct node *gate = is_dormant(member) ? NULL : plan_holder(member);
+        struct node *gate = is_dormant(member) ? nullptr : plan_holder(member);
         if (gate && has(gate, STALE) && !is_dormant(gate)) {
             member = gate;
         } else if (gate && plan_is_hopeless(gate = plan_cause(gate))) {
@@ -132,7 +132,7 @@ void roll_step(struct node *group)
     const struct node *culprit =
         plan_will_run(roll->rolling) && roll->rolling->phase != PHASE_STOPPING
             ? request_obstacle(roll->rolling, &why)
-            : NULL;
+            : nullptr;
     if (culprit)
         fail(group, culprit, &why);
 }
@@ -155,14 +155,14 @@ static bool is_replacement(const struct node *member)
 void roll_member_ready(struct node *member)
 {
     if (is_replacement(member))
-        member->parent->group->rolling = NULL;
+        member->parent->group->rolling = nullptr;
 }
 
 void roll_node_failed(struct node *node)
 {
     for (struct node *at = node; at->parent; at = at->parent) {
         if (is_replacement(at)) {
-            AUTO_BUF struct buf why = { 0 };
+            AUTO_BUF struct buf why = {};
 
             status_add_start_failure(node, &why);
             fail(at->parent, node, &why);

@@ -10,8 +10,8 @@
 #include <errno.h>
 #include <sys/param.h>
 
-#define SLOW_STOP (5 * SEC)
-#define KILL_GRACE (5 * SEC)
+constexpr nsec_t SLOW_STOP = 5 * SEC;
+constexpr nsec_t KILL_GRACE = 5 * SEC;
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
@@ -73,7 +73,7 @@ static void open_gate(struct node *node)
 
 static void declare_ready(struct node *node)
 {
-    bool gated = node->group ? plan_is_gate(node) : node->launched->ready != NULL;
+    bool gated = node->group ? plan_is_gate(node) : node->launched->ready != nullptr;
 
     node->was_ready = true;
     /* With another start planned, the gate is that run's to open. */
@@ -102,7 +102,7 @@ static void hand_back(struct node *node, struct outcome outcome)
     reload_node_down(node);
 
     if (node == tree->decider || (!expected && own_doing && node == tree->root)) {
-        tree->decider = NULL;
+        tree->decider = nullptr;
         tree->over = true;
         tree->ending = outcome;
     }
@@ -160,7 +160,7 @@ static void begin_members(struct node *group)
 
 void run_begin(struct node *node)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct tree *tree = node->tree;
     pid_t pid = 0;
 
@@ -326,7 +326,7 @@ void tree_exited(struct node *child, const struct tree_exit *exit)
         child->phase != PHASE_ABANDONED)
         declare_ready(child);
     spec_unref(child->launched);
-    child->launched = NULL;
+    child->launched = nullptr;
     end(child, outcome);
 }
 
@@ -374,7 +374,7 @@ void run_overdue(struct node *child)
 
 static void time_out_start(struct node *child)
 {
-    AUTO_BUF struct buf detail = { 0 };
+    AUTO_BUF struct buf detail = {};
 
     buf_puts(&detail, "not ready within ");
     clock_add_duration(&detail, child->launched->settings->ready_timeout);

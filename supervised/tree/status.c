@@ -33,8 +33,8 @@ static const struct node *starter(const struct node *node)
 {
     for (; !is_up(node->parent); node = node->parent)
         if (is_dormant(node))
-            return NULL;
-    return has(node, PLANNED) ? node : NULL;
+            return nullptr;
+    return has(node, PLANNED) ? node : nullptr;
 }
 
 static enum state state_of(const struct node *node)
@@ -199,7 +199,7 @@ static void add_down(const struct node *node, struct buf *out)
 
 static void add_stopping(const struct node *node, struct buf *out)
 {
-    const struct node *member = node->group ? last_marked(node, DOOMED, 0) : NULL;
+    const struct node *member = node->group ? last_marked(node, DOOMED, 0) : nullptr;
 
     if (node->detail)
         buf_printf(out, "%s; ", node->detail);

@@ -14,7 +14,7 @@
 struct tree;
 struct node;
 
-enum SMALL state {
+enum state : uint8_t {
     STATE_STOPPED,
     STATE_STARTING,
     STATE_RUNNING,
@@ -23,7 +23,7 @@ enum SMALL state {
     STATE_ABANDONED,
 };
 
-enum SMALL reason { REASON_NONE, REASON_DONE, REASON_FAILED, REASON_CANCELLED };
+enum reason : uint8_t { REASON_NONE, REASON_DONE, REASON_FAILED, REASON_CANCELLED };
 
 /* How a run ended. A group has a code or a signal only from an essential member. */
 struct outcome {
@@ -36,10 +36,11 @@ struct outcome {
 const char *tree_state_name(enum state state);
 const char *tree_reason_name(enum reason reason);
 
-/* Adds how a run ended, to follow the node's name: "exited with code 3". `detail` may be NULL. */
+/* Adds how a run ended, to follow the node's name: "exited with code 3". `detail` may be nullptr.
+ */
 void tree_add_ending(struct buf *out, struct outcome outcome, const char *detail);
 
-enum SMALL tree_event_type {
+enum tree_event_type : uint8_t {
     TREE_STARTED,
     TREE_RESTARTED,
     TREE_READY,
@@ -61,7 +62,7 @@ struct tree_event {
     uint32_t restarts;      /* GAVE_UP */
     pid_t pid;              /* 0 for a group, or when no process could be made */
     nsec_t duration;        /* RESTARTED: the backoff. GAVE_UP: the window */
-    const char *detail;     /* or NULL */
+    const char *detail;     /* or nullptr */
 };
 
 struct tree_ops {
@@ -85,7 +86,7 @@ struct tree_ops {
     void (*finished)(void *context, struct outcome outcome);
 };
 
-/* Builds the tree, stopped. Returns NULL without memory. */
+/* Builds the tree, stopped. Returns nullptr without memory. */
 struct tree *tree_new(struct spec *root, const struct tree_ops *ops, void *context);
 
 /* Frees it in whatever state. Requests still open are answered with FAULT_CLOSED. */
@@ -128,10 +129,10 @@ void tree_deadline(struct node *node);
 /* ---- Verbs ----
  *
  * A verb returns a fault with its cause in `why`, or FAULT_NONE. In that case its request, unless
- * NULL, is answered exactly once by a later tree_work(). */
+ * nullptr, is answered exactly once by a later tree_work(). */
 
 struct tree_request {
-    /* `node` is the one that a fault is about, or the one asked for; NULL once it is removed. */
+    /* `node` is the one that a fault is about, or the one asked for; nullptr once it is removed. */
     void (*answer)(struct tree_request *request, enum fault fault, const char *message,
                    struct node *node);
 
@@ -177,7 +178,7 @@ enum fault tree_scale(struct node *group, uint32_t instances, struct tree_reques
 
 enum tree_change { CHANGE_ADDED, CHANGE_REMOVED, CHANGE_RESTARTED, CHANGE_UPDATED };
 
-/* `key` is what causes a restart or an update, and NULL otherwise. */
+/* `key` is what causes a restart or an update, and nullptr otherwise. */
 typedef void tree_change_fn(void *context, enum tree_change change, const char *name,
                             const char *key);
 
@@ -196,19 +197,19 @@ void tree_shutdown(struct tree *tree, bool now);
 
 struct node *tree_root(const struct tree *tree);
 
-/* NULL if there is none. A leading or trailing slash is allowed. */
+/* nullptr if there is none. A leading or trailing slash is allowed. */
 struct node *tree_find(const struct tree *tree, const char *name);
 
 /* As tree_find(), but with FAULT_UNKNOWN_NAME and a hint in `why`. */
 enum fault tree_lookup(const struct tree *tree, const char *name, struct node **node,
                        struct buf *why);
 
-/* The node after `node` within `top`, parents first and in start order; NULL after the last. */
+/* The node after `node` within `top`, parents first and in start order; nullptr after the last. */
 struct node *tree_next(const struct node *top, const struct node *node);
 
 const char *node_name(const struct node *node);
 struct spec *node_spec(const struct node *node);
-struct node *node_parent(const struct node *node); /* NULL for the root */
+struct node *node_parent(const struct node *node); /* nullptr for the root */
 void *node_data(const struct node *node);
 uint64_t node_epoch(const struct node *node);
 int32_t node_instance(const struct node *node); /* or -1 */

@@ -105,7 +105,7 @@ enum fault tree_restart(struct node *node, struct tree_request *request, struct 
     if (fault)
         return fault;
 
-    struct node *gate = is_up(node) ? plan_holder(node) : NULL;
+    struct node *gate = is_up(node) ? plan_holder(node) : nullptr;
     if (gate && plan_is_hopeless(gate = plan_cause(gate))) {
         buf_printf(why, "%s is left running, as it would be ", node->name);
         status_add_waiting_for(gate, why);
@@ -144,9 +144,8 @@ static void hold(struct node *node)
     stop_now(node);
 }
 
-enum fault tree_stop(struct node *node, struct tree_request *request, struct buf *why)
+enum fault tree_stop(struct node *node, struct tree_request *request, struct buf *)
 {
-    (void)why;
     hold(node);
     request_wait(request, node, GOAL_DOWN, 0);
     return FAULT_NONE;

@@ -41,5 +41,5 @@ void window_add(struct window *window, const struct spec *group, nsec_t now)
 void window_clear(struct window *window)
 {
     buf_free(&window->older);
-    *window = (struct window){ 0 };
+    *window = (struct window){};
 }

@@ -24,7 +24,7 @@ static void start(long number)
     pid_t pid = vfork();
     if (pid == 0) {
         setsid();
-        sigprocmask(SIG_SETMASK, &none, NULL);
+        sigprocmask(SIG_SETMASK, &none, nullptr);
         execv(command[0], command);
         _exit(1);
     }
@@ -37,7 +37,7 @@ static void start(long number)
 /* Returns whether that child, or with -1 any, had exited. */
 static int replace(pid_t which)
 {
-    pid_t pid = waitpid(which, NULL, WNOHANG);
+    pid_t pid = waitpid(which, nullptr, WNOHANG);
 
     for (long i = 0; pid > 0 && i < count; i++) {
         if (pids[i] == pid) {
@@ -53,14 +53,14 @@ int main(int argc, char **argv)
     sigset_t set;
     siginfo_t info;
 
-    if (argc != 4 || (count = strtol(argv[1], NULL, 10)) > MOST)
+    if (argc != 4 || (count = strtol(argv[1], nullptr, 10)) > MOST)
         errx(2, "see the top of bare.c for the usage");
     command[0] = argv[2];
     command[1] = argv[3];
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
     sigaddset(&set, SIGTERM);
-    sigprocmask(SIG_BLOCK, &set, NULL);
+    sigprocmask(SIG_BLOCK, &set, nullptr);
 
     for (long i = 0; i < count; i++)
         start(i);
@@ -72,6 +72,6 @@ int main(int argc, char **argv)
     for (long i = 0; i < count; i++)
         kill(pids[i], SIGTERM);
     for (long i = 0; i < count; i++)
-        waitpid(pids[i], NULL, 0);
+        waitpid(pids[i], nullptr, 0);
     return 0;
 }

@@ -47,7 +47,7 @@ static void report(const char *path, const char *id, int64_t time)
     const struct {
         int32_t id, pid;
         int64_t time;
-    } message = { (int32_t)strtol(id, NULL, 10), getpid(), time };
+    } message = { (int32_t)strtol(id, nullptr, 10), getpid(), time };
 
     send_to(path, &message, sizeof message);
 }
@@ -82,9 +82,9 @@ int main(int argc, char **argv)
     int64_t started = now_ns();
     char folder[256];
     const char *path = argc > 2 ? argv[1] : getenv("BEACON_SOCK");
-    const char *id = argc > 2 ? argv[2] : NULL;
+    const char *id = argc > 2 ? argv[2] : nullptr;
     const char *task = argc > 4 ? argv[3] : "";
-    long number = argc > 4 ? strtol(argv[4], NULL, 10) : 0;
+    long number = argc > 4 ? strtol(argv[4], nullptr, 10) : 0;
     const char *notify = getenv("NOTIFY_SOCKET");
 
     if (!id && getcwd(folder, sizeof folder))
@@ -98,7 +98,7 @@ int main(int argc, char **argv)
     if (notify)
         send_to(notify, "READY=1", strlen("READY=1"));
 
-    for (int client; listener >= 0 && (client = accept(listener, NULL, NULL)) >= 0;)
+    for (int client; listener >= 0 && (client = accept(listener, nullptr, nullptr)) >= 0;)
         close(client);
     if (*task) {
         write_lines(number, strcmp(task, "flood") == 0 ? BLOCK : 1);

@@ -40,7 +40,7 @@ static struct text load(const char *path)
     if (fd < 0 || fstat(fd, &info) < 0)
         err(1, "%s", path);
     const char *data =
-        mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
+        mmap(nullptr, (size_t)info.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
     return (struct text){ data, data + info.st_size };
 }
 
@@ -130,7 +130,8 @@ static int start_echo(void)
 static void only_jansson(struct text text, const char *result)
 {
     for (begin(); text.at < text.end; text.at += line_size(text)) {
-        json_auto_t *request = json_loadb(text.at, line_size(text), JSON_REJECT_DUPLICATES, NULL);
+        json_auto_t *request =
+            json_loadb(text.at, line_size(text), JSON_REJECT_DUPLICATES, nullptr);
         json_auto_t *answer = json_pack("{sssOss}", "jsonrpc", "2.0", "id",
                                         json_object_get(request, "id"), "result", result);
 
@@ -149,7 +150,8 @@ static void chain(long count, char **argv)
     if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0)
         err(1, "bind");
     for (begin(); count > 0; count--)
-        if (posix_spawn(&pid, argv[0], NULL, NULL, argv, (char *[]){ variable, NULL }) != 0 ||
+        if (posix_spawn(&pid, argv[0], nullptr, nullptr, argv, (char *[]){ variable, nullptr }) !=
+                0 ||
             read(fd, room, sizeof room) < 0)
             errx(1, "cannot run %s", argv[0]);
 }
@@ -168,7 +170,7 @@ int main(int argc, char **argv)
     else if (argc > 3 && strcmp(task, "jansson") == 0)
         only_jansson(load(argv[2]), argv[3]);
     else if (argc > 3 && strcmp(task, "chain") == 0)
-        chain(strtol(argv[2], NULL, 10), argv + 3);
+        chain(strtol(argv[2], nullptr, 10), argv + 3);
     else
         errx(2, "see the top of caller.c for the usage");
     clock_gettime(CLOCK_MONOTONIC, &now);

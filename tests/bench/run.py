@@ -135,8 +135,8 @@ def install_programs() -> None:
     os.sync()  # until it is written out, a program's code counts as dirty memory
     for name, command in {"beacon": "musl-gcc beacon.c -static", "beacon-dynamic": "cc beacon.c",
                           "caller": "cc caller.c -ljansson", "bare": "cc bare.c"}.items():
-        subprocess.run([*command.split(), "-D_GNU_SOURCE", "-O2", "-s", "-o", f"{BIN}/{name}"],
-                       cwd=HERE, check=True)
+        subprocess.run([*command.split(), "-std=gnu23", "-D_GNU_SOURCE", "-O2", "-s", "-o",
+                        f"{BIN}/{name}"], cwd=HERE, check=True, env={**os.environ, "REALGCC": "cc"})
     os.environ["PATH"] = f"{BIN}:{os.environ['PATH']}"
 
 

@@ -12,7 +12,7 @@ enum { MOST_WORDS = 32 };
 
 static void parse_words(char *text)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     char *argv[MOST_WORDS + 1] = { "supervisectl" };
     struct request request;
     int argc = 1;
@@ -28,7 +28,7 @@ static void parse_words(char *text)
 
 static void show(const json_t *record)
 {
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf out = {};
     struct table table = { .style = BRANCH_UNICODE, .screen_width = 80 };
 
     view_event(&out, record, false);
@@ -36,7 +36,7 @@ static void show(const json_t *record)
     view_activity(&out, record, false);
     view_log(&out, record, false);
     json_append_inert(&out, record);
-    table_add(&table, NULL, json_object_get(record, "nodes"));
+    table_add(&table, nullptr, json_object_get(record, "nodes"));
     table_render(&table, &out);
     table_free(&table);
 
@@ -52,7 +52,7 @@ static void show(const json_t *record)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = strndup((const char *)data, size);
-    json_auto_t *record = json_loadb((const char *)data, size, 0, NULL);
+    json_auto_t *record = json_loadb((const char *)data, size, 0, nullptr);
 
     if (record)
         show(record);

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void require_same(const struct spec *a, const struct spec *b)
 {
-    if (strcmp(a->name, b->name) != 0 || spec_compare(a, b, NULL) != SPEC_SAME)
+    if (strcmp(a->name, b->name) != 0 || spec_compare(a, b, nullptr) != SPEC_SAME)
         abort();
     if (a->kind == KIND_GROUP && a->instance)
         require_same(a->instance, b->instance);
@@ -33,9 +33,9 @@ static int load(struct buf *text, struct config *config, struct buf *report)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    AUTO_BUF struct buf text = { 0 };
-    AUTO_BUF struct buf typed = { 0 };
-    AUTO_BUF struct buf report = { 0 };
+    AUTO_BUF struct buf text = {};
+    AUTO_BUF struct buf typed = {};
+    AUTO_BUF struct buf report = {};
     struct config first, second;
 
     buf_add(&text, data, size);

@@ -5,9 +5,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static int assign(void *context, const char *entry, size_t name_size, struct buf *why)
+static int assign(void *, const char *entry, size_t name_size, struct buf *)
 {
-    (void)context, (void)why;
     if (name_size == 0 || strchr(entry, '=') != entry + name_size)
         abort();
     return 0;
@@ -15,10 +14,10 @@ static int assign(void *context, const char *entry, size_t name_size, struct buf
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    char *const envp[] = { "A=one", "E=", NULL };
-    const struct assigner assigner = { variables_of(envp), assign, NULL };
+    char *const envp[] = { "A=one", "E=", nullptr };
+    const struct assigner assigner = { variables_of(envp), assign, nullptr };
     AUTO_FREE char *text = calloc(size + 1, 1);
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     uint32_t line = 0;
 
     memcpy(text, data, size);

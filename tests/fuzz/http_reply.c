@@ -8,8 +8,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *bytes = (const char *)data;
-    struct http_reply whole = { 0 };
-    struct http_reply pieces = { 0 };
+    struct http_reply whole = {};
+    struct http_reply pieces = {};
     int code = http_reply_feed(&whole, bytes, size);
     int code_in_pieces = 0;
 

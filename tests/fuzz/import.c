@@ -24,7 +24,7 @@ static int file_of(const void *data, size_t size, char path[PATH_SIZE])
 
 static void check_loads(struct buf *text)
 {
-    AUTO_BUF struct buf report = { 0 };
+    AUTO_BUF struct buf report = {};
     char path[PATH_SIZE];
     int fd = file_of(text->data, text->len, path);
     struct config config;
@@ -40,8 +40,8 @@ static void check_loads(struct buf *text)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    AUTO_BUF struct buf out = { 0 };
-    AUTO_BUF struct buf notes = { 0 };
+    AUTO_BUF struct buf out = {};
+    AUTO_BUF struct buf notes = {};
     char path[PATH_SIZE];
 
     /* An include would read whichever of the machine's files the input happens to name. */

@@ -26,9 +26,8 @@ static char *file;
 static char *socket_name;
 static struct daemon the_daemon;
 
-void daemon_wake(struct daemon *daemon)
+void daemon_wake(struct daemon *)
 {
-    (void)daemon;
 }
 
 void daemon_shutdown(struct daemon *daemon, bool now)
@@ -46,14 +45,13 @@ enum fault daemon_reload(struct daemon *daemon, const struct reload_call *call, 
     return FAULT_NONE;
 }
 
-enum fault daemon_add(struct daemon *daemon, const char *name, enum kind kind, json_t *keys,
+enum fault daemon_add(struct daemon *daemon, const char *name, enum kind kind, json_t *,
                       struct tree_request *request, struct buf *why)
 {
     json_auto_t *none = json_object();
     struct node *parent;
     enum fault fault = tree_parent_for(daemon->tree, name, &parent, why);
 
-    (void)keys;
     if (fault)
         return fault;
 
@@ -65,25 +63,21 @@ enum fault daemon_add(struct daemon *daemon, const char *name, enum kind kind, j
     return fault;
 }
 
-static pid_t refuse_spawn(void *context, struct node *child, struct buf *why)
+static pid_t refuse_spawn(void *, struct node *, struct buf *why)
 {
-    (void)context, (void)child;
     return buf_fail(why, -EPERM, "nothing is run here");
 }
 
-static void ignore(void *context)
+static void ignore(void *)
 {
-    (void)context;
 }
 
-static void ignore_exit(void *context, int code)
+static void ignore_exit(void *, int)
 {
-    (void)context, (void)code;
 }
 
-static void ignore_line(void *context, const char *line, size_t size)
+static void ignore_line(void *, const char *, size_t)
 {
-    (void)context, (void)line, (void)size;
 }
 
 static void require(bool fact)
@@ -99,7 +93,7 @@ static void remove_folder(void)
 
 static void set_up_once(struct daemon *daemon)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     require(mkdtemp(folder) && atexit(remove_folder) == 0 &&
             asprintf(&file, "%s/tree.ini", folder) > 0 &&
@@ -115,7 +109,7 @@ static void set_up_once(struct daemon *daemon)
                                 &unit_proc_hooks, &why);
     daemon->output = output_new(daemon->loop);
     require(daemon->runner && daemon->output);
-    log_redirect(ignore_line, NULL);
+    log_redirect(ignore_line, nullptr);
 }
 
 /* Whatever was asked, all that comes back must be whole lines of JSON. */
@@ -126,7 +120,7 @@ static void check_answers(struct frame_reader *reader, int fd)
 
     while (frame_read(reader, fd) > 0) {
         while (frame_next(reader, &line, &size)) {
-            json_auto_t *value = json_loadb(line, size, JSON_REJECT_DUPLICATES, NULL);
+            json_auto_t *value = json_loadb(line, size, JSON_REJECT_DUPLICATES, nullptr);
 
             require(json_array_size(value) || json_object_get(value, "jsonrpc"));
         }
@@ -136,9 +130,9 @@ static void check_answers(struct frame_reader *reader, int fd)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct daemon *daemon = &the_daemon;
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct tree_ops ops = unit_tree_ops;
-    struct frame_reader readers[CLIENTS] = { 0 };
+    struct frame_reader readers[CLIENTS] = {};
     int ends[CLIENTS][2];
 
     if (size > LONGEST_INPUT)
@@ -169,7 +163,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (turn > 2 && !busy && !ev_is_active(&daemon->control->awake)) {
             if (daemon->control->draining || size % 2)
                 break;
-            control_drain(daemon->control, ignore, NULL);
+            control_drain(daemon->control, ignore, nullptr);
         }
     }
 

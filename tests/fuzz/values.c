@@ -10,8 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *text = strndup((const char *)data, size);
-    AUTO_FREE struct probe_target *target = NULL;
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_FREE struct probe_target *target = nullptr;
+    AUTO_BUF struct buf why = {};
     nsec_t duration = 0;
     uint64_t amount = 0;
     int64_t number = 0;

@@ -8,18 +8,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    char *const envp[] = { "A=one", "B= x  y ", "E=", NULL };
+    char *const envp[] = { "A=one", "B= x  y ", "E=", nullptr };
     const struct variables variables = variables_of(envp);
     AUTO_FREE char *text = strndup((const char *)data, size);
-    AUTO_BUF struct buf out = { 0 };
-    AUTO_BUF struct buf quoted = { 0 };
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf out = {};
+    AUTO_BUF struct buf quoted = {};
+    AUTO_BUF struct buf why = {};
     int count = words_split(text, &variables, &out, &why);
     int ends = 0;
 
     for (size_t i = 0; i < out.len; i++)
         ends += out.data[i] == '\0';
-    if (count >= 0 && (count != ends || words_split(text, NULL, &out, &why) < 0))
+    if (count >= 0 && (count != ends || words_split(text, nullptr, &out, &why) < 0))
         abort();
     words_value(text, &variables, &out, &why);
 

@@ -14,7 +14,7 @@ char fake_context[64];
 
 void fake_fail(const char *condition, const char *format, ...)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     va_list args;
 
     va_start(args, format);
@@ -26,7 +26,7 @@ void fake_fail(const char *condition, const char *format, ...)
 
 struct spec *fake_load(const char *text, const char *const *command)
 {
-    AUTO_BUF struct buf report = { 0 };
+    AUTO_BUF struct buf report = {};
     int fd = memfd_create("tree.ini", 0);
     char path[32];
     struct config config;
@@ -67,7 +67,7 @@ static void detach(void *context, struct node *node)
     struct fake_node *gone = fake_of(node);
     size_t at = 0;
 
-    /* `tree` is NULL while the whole of it is freed. */
+    /* `tree` is nullptr while the whole of it is freed. */
     REQUIRE(!gone->launched || !fake->tree, "%s is forgotten while it runs", node_name(node));
     REQUIRE(gone->deadline == NEVER, "%s is freed with a deadline", node_name(node));
     if (fake->observer.detach)
@@ -81,12 +81,11 @@ static void detach(void *context, struct node *node)
     free(gone);
 }
 
-static void configure(void *context, struct node *node, bool current)
+static void configure(void *, struct node *node, bool current)
 {
     struct fake_node *child = fake_of(node);
-    const char *key = NULL;
+    const char *key = nullptr;
 
-    (void)context;
     if (!current || !child->launched)
         return;
     REQUIRE(spec_compare(child->launched, node_spec(node), &key) != SPEC_RESTART,
@@ -110,27 +109,24 @@ static pid_t spawn(void *context, struct node *node, struct buf *why)
     return ++fake->last_pid;
 }
 
-static void stop(void *context, struct node *node)
+static void stop(void *, struct node *node)
 {
     struct fake_node *child = fake_of(node);
 
-    (void)context;
     REQUIRE(child->launched && !child->asked, "%s is stopped needlessly", node_name(node));
     child->asked = true;
 }
 
-static void kill_all(void *context, struct node *node)
+static void kill_all(void *, struct node *node)
 {
     struct fake_node *child = fake_of(node);
 
-    (void)context;
     REQUIRE(child->launched && child->launched->settings->kill, "%s is killed", node_name(node));
     child->killed = true;
 }
 
-static void set_deadline(void *context, struct node *node, nsec_t when)
+static void set_deadline(void *, struct node *node, nsec_t when)
 {
-    (void)context;
     fake_of(node)->deadline = when;
 }
 
@@ -142,9 +138,8 @@ static void emit(void *context, struct node *node, const struct tree_event *even
         fake->observer.event(fake_of(node), event);
 }
 
-static void release(void *context, struct spec *root)
+static void release(void *context, struct spec *)
 {
-    (void)root;
     ((struct fake *)context)->roots--;
 }
 
@@ -173,17 +168,17 @@ void fake_free(struct fake *fake)
 {
     struct tree *tree = fake->tree;
 
-    fake->tree = NULL;
+    fake->tree = nullptr;
     tree_free(tree);
     REQUIRE(fake->count == 0 && fake->roots == 0, "the tree has kept something");
     free(fake->nodes);
-    *fake = (struct fake){ 0 };
+    *fake = (struct fake){};
 }
 
 enum fault fake_reload(struct fake *fake, struct spec *root, tree_change_fn *report, void *context,
                        struct tree_request *request)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     enum fault fault = tree_reload(fake->tree, root, report, context, request, &why);
 
     fake->roots += !fault;
@@ -195,14 +190,14 @@ void fake_exit(struct fake_node *child, int status)
 {
     REQUIRE(child->launched, "%s has no process", node_name(child->node));
     spec_unref(child->launched);
-    child->launched = NULL;
+    child->launched = nullptr;
     tree_exited(child->node,
                 &(struct tree_exit){ .code = MAX(status, 0), .signal = MAX(-status, 0) });
 }
 
 struct fake_node *fake_next_deadline(const struct fake *fake)
 {
-    struct fake_node *next = NULL;
+    struct fake_node *next = nullptr;
 
     for (size_t i = 0; i < fake->count; i++)
         if (fake->nodes[i]->deadline < (next ? next->deadline : NEVER))

@@ -15,7 +15,7 @@ struct fake_node {
     void *notes;   /* the observer's */
 };
 
-/* Sees what the tree does. Any function may be NULL. */
+/* Sees what the tree does. Any function may be nullptr. */
 struct fake_observer {
     void (*attach)(struct fake_node *node, uint64_t *epoch);
     void (*detach)(struct fake_node *node);
@@ -36,7 +36,7 @@ struct fake {
     struct outcome outcome;
 };
 
-/* The root spec of a file's text, or the test fails. `command` may be NULL. */
+/* The root spec of a file's text, or the test fails. `command` may be nullptr. */
 struct spec *fake_load(const char *text, const char *const *command);
 
 /* Takes over the caller's reference to `root`. `fake` is zeroes but for its observer. */
@@ -55,7 +55,7 @@ static inline struct fake_node *fake_of(const struct node *node)
 /* Ends a child's process with a code, or with a signal if `status` is negative. */
 void fake_exit(struct fake_node *child, int status);
 
-/* The node with the earliest deadline, or NULL. */
+/* The node with the earliest deadline, or nullptr. */
 struct fake_node *fake_next_deadline(const struct fake *fake);
 
 /* Moves the clock to that node's deadline, if that is ahead, and tells the tree. */
@@ -71,7 +71,7 @@ enum state fake_state(const struct node *node);
 
 /* Unlike Check's own assertions, costs nothing while it holds. */
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : fake_fail(#condition, __VA_ARGS__))
-_Noreturn void fake_fail(const char *condition, const char *format, ...) PRINTF_LIKE(2, 3);
+[[noreturn]] void fake_fail(const char *condition, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Put before the message of a failure, such as the seed that leads to it. */
 extern char fake_context[64];

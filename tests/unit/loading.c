@@ -15,9 +15,8 @@ static void set_up(void)
     ck_assert(mkdtemp(folder) && chdir(folder) == 0);
 }
 
-static int remove_entry(const char *name, const struct stat *status, int type, struct FTW *walk)
+static int remove_entry(const char *name, const struct stat *, int, struct FTW *)
 {
-    (void)status, (void)type, (void)walk;
     return remove(name);
 }
 
@@ -45,7 +44,7 @@ void write_file(const char *name, const char *text)
 
 const char *in_folder(const char *name)
 {
-    AUTO_FREE char *here = getcwd(NULL, 0);
+    AUTO_FREE char *here = getcwd(nullptr, 0);
 
     buf_clear(&path);
     buf_printf(&path, "%s/%s", here, name);
@@ -59,7 +58,7 @@ static struct spec *load(const char *text)
     write_file("t.ini", text);
     buf_clear(&report);
     if (config_load(&(struct config_source){ .file = "t.ini" }, &config, &report) < 0)
-        return NULL;
+        return nullptr;
 
     struct spec *root = spec_ref(config.root);
     buf_add(&roots, &root, sizeof(struct spec *));
@@ -71,13 +70,13 @@ struct spec *loaded(const char *text)
 {
     struct spec *root = load(text);
 
-    ck_assert_msg(root != NULL, "%.500s\nwas refused: %.2000s", text, buf_str(&report));
+    ck_assert_msg(root != nullptr, "%.500s\nwas refused: %.2000s", text, buf_str(&report));
     return root;
 }
 
 const char *refused(const char *text)
 {
-    ck_assert_msg(load(text) == NULL, "%.500s\nwas accepted", text);
+    ck_assert_msg(load(text) == nullptr, "%.500s\nwas accepted", text);
     return buf_str(&report);
 }
 
@@ -88,7 +87,7 @@ const char *last_report(void)
 
 struct spec *child_with(const char *keys)
 {
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     bool has_command = strncmp(keys, "command", 7) == 0 || strncmp(keys, "shell", 5) == 0;
 
     buf_printf(&text, "[child c]\n%s%s\n", has_command ? "" : "command = x\n", keys);
@@ -97,7 +96,7 @@ struct spec *child_with(const char *keys)
 
 static struct spec *search(struct spec *top, const char *name)
 {
-    struct spec *found = strcmp(top->name, name) == 0 ? top : NULL;
+    struct spec *found = strcmp(top->name, name) == 0 ? top : nullptr;
 
     for (uint32_t i = 0; !found && top->kind == KIND_GROUP && i < top->member_count; i++)
         found = search(top->members[i], name);
@@ -108,6 +107,6 @@ struct spec *named(struct spec *top, const char *name)
 {
     struct spec *found = search(top, name);
 
-    ck_assert_msg(found != NULL, "there is no %s", name);
+    ck_assert_msg(found != nullptr, "there is no %s", name);
     return found;
 }

@@ -29,7 +29,7 @@ static void on_event(struct fake_node *subject, const struct tree_event *event)
     };
     bool is_child = node_spec(subject->node)->kind == KIND_CHILD;
 
-    if (is_child ? words[event->type] != NULL
+    if (is_child ? words[event->type] != nullptr
                  : event->type == TREE_GAVE_UP || event->type == TREE_RESTARTED)
         note(words[event->type], node_name(subject->node));
 }
@@ -47,19 +47,19 @@ static void clean_up(void)
     for (size_t i = 0; i < answer_count; i++)
         ck_assert_int_eq(answers[i].count, 1);
     answer_count = 0;
-    scene_unspawnable = NULL;
+    scene_unspawnable = nullptr;
     buf_free(&notes);
     buf_free(&shown);
 }
 
 void scene_prepare(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, clean_up);
+    tcase_add_checked_fixture(tests, nullptr, clean_up);
 }
 
 struct spec *load(const char *text)
 {
-    AUTO_BUF struct buf file = { 0 };
+    AUTO_BUF struct buf file = {};
 
     buf_puts(&file, "[supervisor]\n");
     for (; *text; text++) {
@@ -70,7 +70,7 @@ struct spec *load(const char *text)
         else
             buf_putc(&file, *text);
     }
-    return fake_load(buf_str(&file), NULL);
+    return fake_load(buf_str(&file), nullptr);
 }
 
 void boot_spec(struct spec *root)
@@ -142,11 +142,10 @@ void stubborn(const char *name)
 }
 
 static void on_answer(struct tree_request *request, enum fault fault, const char *message,
-                      struct node *about)
+                      struct node *)
 {
     struct answer *answer = CONTAINER_OF(request, struct answer, request);
 
-    (void)about;
     answer->count++;
     answer->fault = fault;
     snprintf(answer->message, sizeof answer->message, "%s", message);
@@ -162,14 +161,14 @@ static struct answer *new_answer(void)
 static struct answer *asked(struct answer *answer, enum fault refusal, struct buf *why)
 {
     if (refusal)
-        on_answer(&answer->request, refusal, buf_str(why), NULL);
+        on_answer(&answer->request, refusal, buf_str(why), nullptr);
     fake_settle(&scene);
     return answer;
 }
 
 struct answer *ask(verb_fn *verb, const char *name)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct answer *answer = new_answer();
 
     return asked(answer, verb(node(name), &answer->request, &why), &why);
@@ -177,13 +176,13 @@ struct answer *ask(verb_fn *verb, const char *name)
 
 struct answer *add(const char *name, const char *keys_json)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct answer *answer = new_answer();
     struct node *parent;
     enum fault fault = tree_parent_for(scene.tree, name, &parent, &why);
 
     if (!fault) {
-        json_auto_t *keys = json_loads(keys_json, 0, NULL);
+        json_auto_t *keys = json_loads(keys_json, 0, nullptr);
         struct spec *spec = config_from_request(node_spec(parent), name, KIND_CHILD, keys, &why);
 
         ck_assert_msg(spec, "%s", buf_str(&why));
@@ -195,17 +194,16 @@ struct answer *add(const char *name, const char *keys_json)
 
 struct answer *scale(const char *name, uint32_t instances)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct answer *answer = new_answer();
 
     return asked(answer, tree_scale(node(name), instances, &answer->request, &why), &why);
 }
 
-static void on_change(void *context, enum tree_change change, const char *name, const char *key)
+static void on_change(void *, enum tree_change change, const char *name, const char *key)
 {
     static const char *const words[] = { "added", "removed", "restarted", "updated" };
 
-    (void)context;
     note(words[change], name);
     if (key)
         buf_printf(&notes, " (%s)", key);
@@ -213,17 +211,18 @@ static void on_change(void *context, enum tree_change change, const char *name, 
 
 struct answer *reload(const char *text)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct answer *answer = new_answer();
 
-    return asked(answer, fake_reload(&scene, load(text), on_change, NULL, &answer->request), &why);
+    return asked(answer, fake_reload(&scene, load(text), on_change, nullptr, &answer->request),
+                 &why);
 }
 
 void dry_run(const char *text)
 {
     struct spec *root = load(text);
 
-    tree_diff(scene.tree, root, on_change, NULL);
+    tree_diff(scene.tree, root, on_change, nullptr);
     spec_unref(root);
     fake_settle(&scene);
 }

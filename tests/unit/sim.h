@@ -81,7 +81,7 @@ uint32_t sim_draw(uint64_t *random, uint32_t bound);
 /* Changes `count` slots at random, or all of them for 0, and loads the file that they make. */
 struct spec *sim_file(struct sim *sim, unsigned count);
 
-/* The spec that a root spec has for a name, or NULL. */
+/* The spec that a root spec has for a name, or nullptr. */
 const struct spec *sim_spec_of(const struct spec *root, const char *name);
 
 /* Runs one history of about `steps` steps, then lets faults cease and checks the tree at rest. */

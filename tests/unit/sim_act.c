@@ -57,13 +57,13 @@ static bool accepted(struct sim_request *asked, enum fault refusal)
 
 static void work(struct sim *sim, nsec_t slice)
 {
-    trace("work", NULL);
+    trace("work", nullptr);
     sim->working = true;
     tree_work(sim->fake.tree, slice == NEVER ? NEVER : sim->fake.now + slice);
     sim->working = false;
     sim_check_step(sim);
     if (sim->fake.finishes && !sim->closing) {
-        trace("boot", NULL);
+        trace("boot", nullptr);
         sim->fake.finishes = 0;
         sim_notes(tree_root(sim->fake.tree))->held = false;
         tree_boot(sim->fake.tree);
@@ -73,7 +73,7 @@ static void work(struct sim *sim, nsec_t slice)
 /* What a well-behaved child does next. Returns false if that is nothing. */
 static bool behave(struct fake_node *child)
 {
-    const struct check *gate = child->launched ? child->launched->ready : NULL;
+    const struct check *gate = child->launched ? child->launched->ready : nullptr;
     bool starting = child->launched && sim_notes(child->node)->state == STATE_STARTING;
 
     if (child->launched && (child->asked || child->killed || child->lingers)) {
@@ -114,7 +114,7 @@ static void misbehave(struct sim *sim, struct fake_node *child)
 /* As the socket does it: the record first, and the tree only if that was applied. */
 static void publish(struct sim *sim, struct fake_node *subject)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct sim_notes *notes = subject->notes;
     bool fails = !chance(sim, 3);
     uint64_t epoch = node_epoch(subject->node);
@@ -142,7 +142,7 @@ static bool is_leaving(const struct node *node)
 
 static void operate(struct sim *sim, struct node *node)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct sim_request *asked = new_request(sim);
     uint32_t verb = sim_draw(&sim->random, 5);
 
@@ -168,12 +168,12 @@ static void operate(struct sim *sim, struct node *node)
 
 static void add_child(struct sim *sim, struct node *group, struct sim_request *asked)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     char name[32];
 
     snprintf(name, sizeof name, "%s%s%c", node_parent(group) ? node_name(group) : "",
              node_parent(group) ? "/" : "", (char)('x' + sim_draw(&sim->random, 2)));
-    trace(name, NULL);
+    trace(name, nullptr);
     if (tree_parent_for(sim->fake.tree, name, &group, &why))
         return;
 
@@ -189,7 +189,7 @@ static void add_child(struct sim *sim, struct node *group, struct sim_request *a
 
 static void scale(struct sim *sim, struct node *group, struct sim_request *asked)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     uint32_t count = sim_draw(&sim->random, 5);
 
     trace((const char *[]){ "scale 0", "scale 1", "scale 2", "scale 3", "scale 4" }[count], group);
@@ -206,7 +206,7 @@ static void scale(struct sim *sim, struct node *group, struct sim_request *asked
 
 static void reshape(struct sim *sim, struct node *node)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct sim_request *asked = new_request(sim);
     const struct spec *spec = node_spec(node);
 
@@ -228,9 +228,9 @@ static struct sim_request *reload(struct sim *sim, struct spec *root)
 {
     struct sim_request *asked = new_request(sim);
 
-    trace("reload", NULL);
+    trace("reload", nullptr);
     sim_note_file(sim, root);
-    accepted(asked, fake_reload(&sim->fake, root, NULL, NULL, &asked->request));
+    accepted(asked, fake_reload(&sim->fake, root, nullptr, nullptr, &asked->request));
     return asked;
 }
 
@@ -281,7 +281,7 @@ static void come_to_rest(struct sim *sim)
 {
     enum { PATIENCE = 2000 };
 
-    trace("faults cease", NULL);
+    trace("faults cease", nullptr);
     sim->calm = true;
     for (int round = 0, quiet = 0; quiet < 2; round++) {
         struct fake_node *next;
@@ -305,7 +305,7 @@ static void shut_down(struct sim *sim)
 {
     sim->closing = true;
     sim->fake.finishes = 0;
-    trace("shutdown", NULL);
+    trace("shutdown", nullptr);
     sim_notes(tree_root(sim->fake.tree))->held = true;
     tree_shutdown(sim->fake.tree, false);
     for (uint32_t steps = sim_draw(&sim->random, 30); steps > 0; steps--)

@@ -206,9 +206,8 @@ static void on_detach(struct fake_node *subject)
     free(notes);
 }
 
-static int on_spawn(struct fake_node *child)
+static int on_spawn(struct fake_node *)
 {
-    (void)child;
     return !current->calm && !without(WITH_SCARCITY) && sim_draw(&current->random, 8) == 0 ? -EAGAIN
                                                                                            : 0;
 }
@@ -339,7 +338,7 @@ void sim_check_rest(struct sim *sim)
         const struct spec *spec = node_spec(node);
         const struct sim_notes *notes = sim_notes(node);
         enum state state = fake_state(node);
-        AUTO_BUF struct buf detail = { 0 };
+        AUTO_BUF struct buf detail = {};
 
         node_detail(node, &detail);
         if (tracing)

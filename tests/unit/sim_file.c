@@ -110,7 +110,7 @@ static void change(struct sim *sim, struct sim_slot *slot, unsigned aspect)
 struct spec *sim_file(struct sim *sim, unsigned count)
 {
     enum { ASPECTS = 5 };
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     for (unsigned i = 0; count == 0 && i < SIM_SLOTS * ASPECTS; i++)
         change(sim, &sim->slots[i / ASPECTS], i % ASPECTS);
@@ -129,18 +129,18 @@ struct spec *sim_file(struct sim *sim, unsigned count)
     buf_puts(&text, "[child z]\ncommand = program\n");
     if (getenv("SIM_SEED"))
         fputs(buf_str(&text), stderr);
-    return fake_load(buf_str(&text), NULL);
+    return fake_load(buf_str(&text), nullptr);
 }
 
 const struct spec *sim_spec_of(const struct spec *root, const char *name)
 {
     if (root->kind == KIND_CHILD)
-        return NULL;
+        return nullptr;
     if (root->instance) {
         char *end;
         unsigned long number = strtoul(name + strlen(root->name) + 1, &end, 10);
 
-        return *end == '\0' && number < root->instances ? root->instance : NULL;
+        return *end == '\0' && number < root->instances ? root->instance : nullptr;
     }
     for (uint32_t i = 0; i < root->member_count; i++) {
         const struct spec *member = root->members[i];
@@ -149,5 +149,5 @@ const struct spec *sim_spec_of(const struct spec *root, const char *name)
         if (strncmp(name, member->name, size) == 0)
             return name[size] == '\0' ? member : sim_spec_of(member, name);
     }
-    return NULL;
+    return nullptr;
 }

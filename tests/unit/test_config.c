@@ -79,7 +79,7 @@ START_TEST(typed_forms_give_the_clean_spec)
     };
 
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
-        ck_assert_msg(spec_compare(child_with(pairs[i][0]), child_with(pairs[i][1]), NULL) ==
+        ck_assert_msg(spec_compare(child_with(pairs[i][0]), child_with(pairs[i][1]), nullptr) ==
                           SPEC_SAME,
                       "%s", pairs[i][1]);
 }
@@ -112,7 +112,7 @@ START_TEST(long_names_values_and_comments_arrive_whole)
 {
     enum { CHILDREN = 1000, PREFIX = MAX_NAME - 4 };
     static char value[MAX_VALUE + 1];
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
     char name[MAX_NAME + 1];
 
     fill(name, PREFIX, 0);
@@ -158,7 +158,7 @@ START_TEST(lists_are_inherited_outermost_first_and_single_keys_overridden)
                                "[child g/c]\nshell = x\nenv = C=3\nenv = A=4\n"
                                "[child g/d]\nshell = x\n");
     const struct settings *settings = named(root, "g/c")->settings;
-    const char *expected[] = { "A=1", "B=2", "C=3", "A=4", NULL };
+    const char *expected[] = { "A=1", "B=2", "C=3", "A=4", nullptr };
 
     for (size_t i = 0; i < COUNT_OF(expected); i++)
         ck_assert_pstr_eq(settings->env[i], expected[i]);
@@ -237,7 +237,7 @@ START_TEST(includes_are_read_in_name_order_with_paths_of_their_own)
     write_file("d[1]/main.ini", "[supervisor]\ninclude = more/*.ini\ninclude = more/a.ini\n"
                                 "include = none/*\nsocket = s\ncgroup = off\n[child z]\nshell = x");
 
-    AUTO_BUF struct buf report = { 0 };
+    AUTO_BUF struct buf report = {};
     struct config config;
     ck_assert_int_eq(
         config_load(&(struct config_source){ .file = "d[1]/main.ini" }, &config, &report), 0);
@@ -253,9 +253,9 @@ END_TEST
 
 START_TEST(the_command_is_the_last_member_and_stays_in_the_working_directory)
 {
-    const char *const argv[] = { "a", "$b", NULL };
+    const char *const argv[] = { "a", "$b", nullptr };
     struct config_source source = { .file = "t.ini", .command = argv };
-    AUTO_BUF struct buf report = { 0 };
+    AUTO_BUF struct buf report = {};
     struct config config;
 
     write_file("t.ini", "[supervisor]\ndirectory = /\nenv = A=1\nstdout = null\n[group g]\n");
@@ -303,7 +303,7 @@ START_TEST(a_probe_must_reach_the_child_itself)
     };
 
     for (size_t i = 0; i < COUNT_OF(useless); i++) {
-        AUTO_BUF struct buf text = { 0 };
+        AUTO_BUF struct buf text = {};
 
         buf_printf(&text, "[child c]\nshell = x\n%s", useless[i]);
         ck_assert_holds(refused(buf_str(&text)), "notify");
@@ -341,11 +341,11 @@ START_TEST(a_change_restarts_only_if_the_process_would_differ)
         { "", "success-codes = 1", "success-codes", SPEC_UPDATED },
         { "", "restart = temporary", "restart", SPEC_UPDATED },
         { "", "health-timeout = 1", "health-timeout", SPEC_UPDATED },
-        { "instances = 1", "instances = 2\nnice = 1", NULL, SPEC_SAME },
+        { "instances = 1", "instances = 2\nnice = 1", nullptr, SPEC_SAME },
     };
-    const char *key = NULL;
+    const char *key = nullptr;
 
-    for (size_t i = 0; i < COUNT_OF(changes); i++, key = NULL) {
+    for (size_t i = 0; i < COUNT_OF(changes); i++, key = nullptr) {
         ck_assert_msg(spec_compare(child_with(changes[i].before), child_with(changes[i].after),
                                    &key) == changes[i].change,
                       "%s", changes[i].after);

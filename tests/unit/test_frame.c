@@ -24,7 +24,7 @@ static void expect_lines(const char *text, size_t limit, const char *expected)
 {
     for (size_t step = 1; step <= strlen(text); step++) {
         struct frame_reader reader = { .limit = limit };
-        AUTO_BUF struct buf seen = { 0 };
+        AUTO_BUF struct buf seen = {};
         int ends[2];
 
         ck_assert_int_eq(pipe2(ends, O_NONBLOCK), 0);
@@ -63,7 +63,7 @@ START_TEST(a_line_over_the_limit_is_reported_once_and_spoils_no_other)
 START_TEST(an_endless_line_takes_bounded_memory)
 {
     struct frame_reader reader = { .limit = 100000 };
-    AUTO_BUF struct buf seen = { 0 };
+    AUTO_BUF struct buf seen = {};
     int zeroes = open("/dev/zero", O_RDONLY);
 
     for (int i = 0; i < 500; i++) {

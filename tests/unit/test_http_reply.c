@@ -32,7 +32,7 @@ START_TEST(a_reply_reads_the_same_wherever_it_is_cut)
     size_t size = strlen(text);
 
     for (size_t cut = 0; cut <= size; cut++) {
-        struct http_reply reply = { 0 };
+        struct http_reply reply = {};
         http_reply_feed(&reply, text, cut);
         ck_assert_int_eq(http_reply_feed(&reply, text + cut, size - cut), REPLIES[_i].result);
     }

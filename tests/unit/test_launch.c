@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-static const char *const own[] = { "SUPERVISED_NAME=c", NULL };
+static const char *const own[] = { "SUPERVISED_NAME=c", nullptr };
 
 static void join(struct buf *out, char *const *vector)
 {
@@ -15,7 +15,7 @@ static void join(struct buf *out, char *const *vector)
 /* The environment with `|` after each entry, or the cause of the failure. */
 static const char *environment_of(const struct spec *child, struct buf *out)
 {
-    AUTO_FREE string_vector envp = NULL;
+    AUTO_FREE string_vector envp = nullptr;
 
     buf_clear(out);
     if (launch_environment(child, own, &envp, out) == 0)
@@ -25,7 +25,7 @@ static const char *environment_of(const struct spec *child, struct buf *out)
 
 START_TEST(the_environment_is_layered_and_our_own_entries_win)
 {
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf out = {};
 
     clearenv();
     setenv("KEPT", "d", 1);
@@ -46,7 +46,7 @@ END_TEST
 
 START_TEST(another_user_gets_nothing_of_the_daemons_account)
 {
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf out = {};
 
     clearenv();
     setenv("HOME", "/daemon", 1);
@@ -62,7 +62,7 @@ END_TEST
 START_TEST(an_env_file_is_read_at_each_start_and_never_waited_for)
 {
     const struct spec *child = child_with("env-file = e");
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf out = {};
 
     ck_assert_holds(environment_of(child, &out), "/e: No such file");
     write_file("e", "A=1\n");
@@ -76,8 +76,8 @@ END_TEST
 
 START_TEST(runaway_expansion_is_refused)
 {
-    AUTO_BUF struct buf keys = { 0 };
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf keys = {};
+    AUTO_BUF struct buf out = {};
 
     buf_puts(&keys, "env = A=x\n");
     for (int i = 0; i < 16; i++)
@@ -94,9 +94,9 @@ END_TEST
 
 static void expect_launch(const char *keys, const char *argv, const char *paths)
 {
-    char *const envp[] = { "PATH=/a::b", "P=./p", NULL };
+    char *const envp[] = { "PATH=/a::b", "P=./p", nullptr };
     const struct spec *child = child_with(keys);
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf out = {};
     struct launch launch;
 
     ck_assert_int_eq(launch_command(child, child->command, envp, &launch, &out), 0);
@@ -127,11 +127,11 @@ START_TEST(a_url_becomes_an_address_a_host_and_a_safe_path)
         { "ready = http [::1]:$PORT?a#b", "tcp [::1]:81", "[::1]:81", "/?a" },
         { "ready = http :82/$ODD", "tcp 127.0.0.1:82", "localhost:82", "/a%20b%0D%0A" },
     };
-    char *const envp[] = { "PORT=81", "ODD=a b\r\n", NULL };
+    char *const envp[] = { "PORT=81", "ODD=a b\r\n", nullptr };
 
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
-        AUTO_BUF struct buf why = { 0 };
-        AUTO_FREE struct probe_target *target = NULL;
+        AUTO_BUF struct buf why = {};
+        AUTO_FREE struct probe_target *target = nullptr;
 
         ck_assert_int_eq(launch_probe(child_with(examples[i][0])->ready, envp, &target, &why), 0);
         ck_assert_str_eq(target->address.text, examples[i][1]);
@@ -143,7 +143,7 @@ END_TEST
 
 static struct spec *requested(const char *name, const char *json, struct buf *report)
 {
-    json_t *keys = json_loads(json, 0, NULL);
+    json_t *keys = json_loads(json, 0, nullptr);
     const struct spec *parent = loaded("[supervisor]\nenv = A=1\n");
     struct spec *spec = config_from_request(parent, name, KIND_CHILD, keys, report);
 
@@ -154,7 +154,7 @@ static struct spec *requested(const char *name, const char *json, struct buf *re
 
 START_TEST(a_request_takes_json_types_and_inherits)
 {
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf out = {};
     struct spec *child =
         requested("/c",
                   "{\"command\": [\"p\", \"$A b\", 5], \"kill\": false, \"shutdown\": 1.5, "
@@ -162,7 +162,7 @@ START_TEST(a_request_takes_json_types_and_inherits)
                   "\"env\": {\"B\": \" $A \\\"\\\\n\\n\", \"C\": 2}, \"stdout\": \"o.log\"}",
                   &out);
 
-    ck_assert_msg(child != NULL, "%s", buf_str(&out));
+    ck_assert_msg(child != nullptr, "%s", buf_str(&out));
     ck_assert_str_eq(child->name, "c");
     join(&out, (char *const *)child->command->argv);
     ck_assert_str_eq(buf_str(&out), "p|$A b|5|");
@@ -176,7 +176,7 @@ END_TEST
 
 START_TEST(a_bad_request_lists_every_error)
 {
-    AUTO_BUF struct buf report = { 0 };
+    AUTO_BUF struct buf report = {};
 
     ck_assert_ptr_null(requested("c",
                                  "{\"command\": [], \"nise\": 1, \"kill\": null, \"socket\": \"s\","

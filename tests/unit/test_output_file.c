@@ -26,9 +26,8 @@ static void start(uint64_t size, uint32_t keep)
     ck_assert_ptr_null(loss.step);
 }
 
-static int remove_entry(const char *name, const struct stat *status, int kind, struct FTW *walk)
+static int remove_entry(const char *name, const struct stat *, int, struct FTW *)
 {
-    (void)status, (void)kind, (void)walk;
     return remove(name);
 }
 
@@ -40,7 +39,7 @@ static void clean_up(void)
 
 static size_t put(const char *text)
 {
-    loss = (struct trouble){ 0 };
+    loss = (struct trouble){};
     return file_write(&file, &(struct iovec){ (char *)text, strlen(text) }, 1, &loss, &upkeep);
 }
 
@@ -56,9 +55,9 @@ static bool slurp(const char *name, struct buf *out)
 
 static void expect(const char *name, const char *text)
 {
-    AUTO_BUF struct buf found = { 0 };
+    AUTO_BUF struct buf found = {};
 
-    ck_assert_msg(slurp(name, &found) == (text != NULL), "%s", name);
+    ck_assert_msg(slurp(name, &found) == (text != nullptr), "%s", name);
     ck_assert_str_eq(buf_str(&found), text ? text : "");
 }
 
@@ -69,7 +68,7 @@ START_TEST(rotates_before_the_line_that_would_not_fit)
     expect("log", "five\n");
     expect("log.1", "four\n");
     expect("log.2", "three\n");
-    expect("log.3", NULL);
+    expect("log.3", nullptr);
 }
 END_TEST
 
@@ -78,7 +77,7 @@ START_TEST(keeps_no_old_file_when_told_so)
     start(4, 0);
     put("one\ntwo\n");
     expect("log", "two\n");
-    expect("log.1", NULL);
+    expect("log.1", nullptr);
 }
 END_TEST
 
@@ -125,7 +124,7 @@ START_TEST(truncation_and_removal_by_others_are_noticed)
     put("one\ntwo\n");
     ck_assert_int_eq(truncate("log", 0), 0);
     put("six\n");
-    expect("log.1", NULL);
+    expect("log.1", nullptr);
     ck_assert_int_eq(unlink("log"), 0);
     put("ten\n");
     expect("log", "ten\n");
@@ -152,8 +151,8 @@ END_TEST
 START_TEST(random_writes_rotate_into_full_files_of_whole_lines)
 {
     enum { SIZE = 500, LONGEST = 60, PARTS = 7 };
-    AUTO_BUF struct buf text = { 0 };
-    AUTO_BUF struct buf found = { 0 };
+    AUTO_BUF struct buf text = {};
+    AUTO_BUF struct buf found = {};
     unsigned seed = (unsigned)_i;
 
     start(SIZE, 999);
@@ -196,7 +195,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, NULL, clean_up);
+    tcase_add_checked_fixture(tests, nullptr, clean_up);
     tcase_add_test(tests, rotates_before_the_line_that_would_not_fit);
     tcase_add_test(tests, keeps_no_old_file_when_told_so);
     tcase_add_test(tests, a_line_longer_than_the_size_stays_whole);

@@ -46,7 +46,7 @@ static void say(struct author *author, const char *text)
 static void flood(struct author *author, int count)
 {
     for (int i = 0; i < count;) {
-        AUTO_BUF struct buf text = { 0 };
+        AUTO_BUF struct buf text = {};
 
         do
             buf_printf(&text, "%060d\n", i);
@@ -55,9 +55,8 @@ static void flood(struct author *author, int count)
     }
 }
 
-static void on_wake(void *context)
+static void on_wake(void *)
 {
-    (void)context;
     wakes++;
 }
 
@@ -69,7 +68,7 @@ static struct follower *follow(const char *name, uint64_t lines)
 
 static void expect(struct follower *follower, const char *lines)
 {
-    AUTO_BUF struct buf found = { 0 };
+    AUTO_BUF struct buf found = {};
     struct passage line;
     uint64_t missed;
 
@@ -126,7 +125,7 @@ START_TEST(a_gap_counts_exactly_the_lines_that_were_missed)
     ck_assert_int_eq(follower_next(follower, &line, &missed), FOLLOW_GAP);
     next = missed - next;
     while (follower_next(follower, &line, &missed) == FOLLOW_LINE &&
-           strtoull(line.text, NULL, 10) == next)
+           strtoull(line.text, nullptr, 10) == next)
         next++;
     ck_assert_uint_eq(next, 200000);
     follower_free(follower);
@@ -146,7 +145,7 @@ END_TEST
 
 START_TEST(each_line_gets_its_prefix_and_a_newline)
 {
-    AUTO_BUF struct buf out = { 0 };
+    AUTO_BUF struct buf out = {};
     struct passage passage = passage_of(db, "a\n\nb", 4);
 
     format_lines(&out, LOG_NAMED, &passage);
@@ -161,7 +160,7 @@ START_TEST(json_is_valid_for_any_byte_at_any_place)
 {
     for (int byte = 0; byte < 256; byte++) {
         for (size_t at = 0; at < 35 && byte != '\n'; at++) {
-            AUTO_BUF struct buf out = { 0 };
+            AUTO_BUF struct buf out = {};
             char text[35];
 
             memset(text, 'x', sizeof text);
@@ -169,7 +168,7 @@ START_TEST(json_is_valid_for_any_byte_at_any_place)
             struct passage passage = passage_of(db, text, sizeof text);
             format_lines(&out, LOG_JSON, &passage);
 
-            json_auto_t *found = json_loadb(out.data, out.len, 0, NULL);
+            json_auto_t *found = json_loadb(out.data, out.len, 0, nullptr);
             json_auto_t *wanted = json_pack(
                 "{ss ss si ss so}", "time", "1970-01-02T00:00:00.000005Z", "name", "app/db",
                 "epoch", 7, "stream", "stderr", "text", json_text(text, sizeof text));

@@ -19,7 +19,7 @@ static void tear_down(void)
 
 static enum fault publish(const char *name, enum lifecycle event, uint64_t epoch)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct published published;
 
     return registry_publish(registry, name, event, epoch, 0, &published, &why);
@@ -112,9 +112,8 @@ START_TEST(a_run_ends_in_a_terminal_record_even_after_losing_locality)
     ck_assert_int_eq(registry_query(registry, "a").reason, REASON_DONE);
 }
 
-static void ignore_record(struct observer *observer)
+static void ignore_record(struct observer *)
 {
-    (void)observer;
 }
 
 START_TEST(a_slow_observer_gets_the_end_of_the_run_that_it_knew_and_the_latest_records)
@@ -142,9 +141,8 @@ START_TEST(a_slow_observer_gets_the_end_of_the_run_that_it_knew_and_the_latest_r
     ck_assert(!observer_take(&observer, &record));
 }
 
-static void ignore_activity(struct activity_watcher *watcher)
+static void ignore_activity(struct activity_watcher *)
 {
-    (void)watcher;
 }
 
 START_TEST(a_watcher_that_falls_too_far_behind_is_overrun)

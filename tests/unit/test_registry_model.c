@@ -115,7 +115,7 @@ static void read_records(struct model_observer *observer)
         EXPECT(record.time > observer->taken.time);
         EXPECT(observer->slow || same(record, observer->offered));
         if (same(record, observer->owed_end))
-            observer->owed_end = (struct record){ 0 };
+            observer->owed_end = (struct record){};
         observer->taken = record;
     }
     EXPECT(same(observer->taken, observer->offered));
@@ -146,7 +146,7 @@ static void read_activity(struct model_watcher *watcher, int most)
     struct activity activity;
 
     while (most-- && activity_take(&watcher->real, &activity)) {
-        int name = (int)strtol(activity.name, NULL, 10);
+        int name = (int)strtol(activity.name, nullptr, 10);
         bool active = activity.cause < ACTIVITY_LAST_OBSERVER_LEFT;
 
         EXPECT(watcher->believes_active[name] != active);
@@ -201,7 +201,7 @@ static int model_publish(int name, enum lifecycle event, uint64_t epoch)
 
 static void do_publish(int name)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     enum lifecycle event = pick(3) ? LIFECYCLE_STARTED + pick(6) : LIFECYCLE_STARTED;
     uint64_t epoch = pick_epoch(name);
     struct published published;
@@ -215,7 +215,7 @@ static void do_publish(int name)
 
 static void do_remove(int name)
 {
-    world.targets[name].current = world.targets[name].previous = (struct record){ 0 };
+    world.targets[name].current = world.targets[name].previous = (struct record){};
     set_active(name, false, ACTIVITY_REMOVED);
     EXPECT(registry_remove(world.registry, world.names[name]));
 

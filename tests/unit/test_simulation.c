@@ -9,7 +9,7 @@ static uint64_t setting(const char *name, uint64_t otherwise)
 {
     const char *text = getenv(name);
 
-    return text ? strtoull(text, NULL, 10) : otherwise;
+    return text ? strtoull(text, nullptr, 10) : otherwise;
 }
 
 static void run_histories(unsigned always, unsigned sometimes)

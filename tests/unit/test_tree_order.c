@@ -150,7 +150,7 @@ END_TEST
 START_TEST(command_comes_last_and_goes_first_in_a_parallel_root)
 {
     boot_spec(fake_load("[supervisor]\n order = parallel\n[child a]\n command = a\n ready = notify",
-                        (const char *[]){ "program", NULL }));
+                        (const char *[]){ "program", nullptr }));
     expect("start a");
     ready("a");
     stubborn("main");

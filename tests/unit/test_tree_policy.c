@@ -251,7 +251,7 @@ START_TEST(child_that_cannot_be_spawned_is_not_retried_in_a_spin)
     boot(AT_ONCE "{a} {b}");
     expect("start a, start b");
     ck_assert_ptr_nonnull(strstr(detail("a"), "clone: Resource temporarily unavailable"));
-    scene_unspawnable = NULL;
+    scene_unspawnable = nullptr;
     wait_for(SEC);
     expect("restart a");
 }
@@ -306,7 +306,7 @@ START_TEST(condemned_child_is_stopped_and_handled_by_policy)
 {
     given(AT_ONCE "{a} restart = transient");
     ck_assert(tree_condemn(node("a"), REASON_FAILED, "sick"));
-    ck_assert(!tree_condemn(node("a"), REASON_DONE, NULL));
+    ck_assert(!tree_condemn(node("a"), REASON_DONE, nullptr));
     fake_settle(&scene);
     expect("stop a, restart a");
     ck_assert_int_eq(status("a").last_exit.reason, REASON_FAILED);

@@ -370,7 +370,7 @@ END_TEST
 
 START_TEST(unknown_name_comes_with_a_hint)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct node *found;
 
     given("[group app] {app/db}");

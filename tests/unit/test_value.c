@@ -46,7 +46,7 @@ START_TEST(durations_are_exact_in_every_spelling)
         { "1s.", REFUSED },
         { "1:30", REFUSED },
     };
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         nsec_t value = 7;
@@ -65,7 +65,7 @@ START_TEST(every_size_unit_is_a_power_of_1024)
         { "1.5", REFUSED },    { "1,024", REFUSED },  { "10X", REFUSED },
         { "1M1K", REFUSED },   { "-1", REFUSED },     { "9000000T", REFUSED },
     };
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         uint64_t value = 7;
@@ -83,7 +83,7 @@ START_TEST(signals_go_by_name_or_number)
         { "SIGRTMIN", 34 },  { "0", REFUSED },        { "TREM", REFUSED }, { "RTMIN-1", REFUSED },
         { "SIG", REFUSED },  { "RTMIN+99", REFUSED }, { "999", REFUSED },
     };
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
 
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         int value = 7;
@@ -103,7 +103,7 @@ END_TEST
 
 START_TEST(modes_are_octal_and_integers_decimal)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     unsigned mode = 0;
     int64_t number = 0;
     uint64_t cpu = 0;

@@ -2,7 +2,7 @@
 #include "config/words.h"
 #include "tests/unit/loading.h"
 
-static char *const envp[] = { "A=one", "TWO=x  y", "EMPTY=", "SECRET=hunter2", NULL };
+static char *const envp[] = { "A=one", "TWO=x  y", "EMPTY=", "SECRET=hunter2", nullptr };
 
 /* What a text gives, with `|` after each word or variable; or `!` and a part of the cause. */
 struct example {
@@ -61,8 +61,8 @@ START_TEST(words_split_as_in_a_shell)
         { "B=hunter2 a", "!`env`" },
     };
     const struct variables variables = variables_of(envp);
-    AUTO_BUF struct buf out = { 0 };
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf out = {};
+    AUTO_BUF struct buf why = {};
 
     for (size_t i = 0; i < COUNT_OF(examples); i++)
         expect(&examples[i], words_split(examples[i].text, &variables, &out, &why), &out, &why);
@@ -71,20 +71,19 @@ END_TEST
 
 START_TEST(nesting_is_bounded)
 {
-    AUTO_BUF struct buf text = { 0 };
-    AUTO_BUF struct buf out = { 0 };
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf text = {};
+    AUTO_BUF struct buf out = {};
+    AUTO_BUF struct buf why = {};
 
     for (int i = 0; i < 10000; i++)
         buf_puts(&text, "\"${A:-");
-    ck_assert_int_lt(words_split(buf_str(&text), NULL, &out, &why), 0);
+    ck_assert_int_lt(words_split(buf_str(&text), nullptr, &out, &why), 0);
     ck_assert_holds(buf_str(&why), "nested");
 }
 END_TEST
 
-static int collect(void *out, const char *entry, size_t name_size, struct buf *why)
+static int collect(void *out, const char *entry, size_t name_size, struct buf *)
 {
-    (void)why;
     ck_assert_int_eq(entry[name_size], '=');
     buf_add(out, entry, strlen(entry) + 1);
     return 0;
@@ -114,8 +113,8 @@ START_TEST(an_env_key_holds_one_variable)
         { "hunter2", "!NAME=value" },
         { "=x", "!NAME=value" },
     };
-    AUTO_BUF struct buf out = { 0 };
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf out = {};
+    AUTO_BUF struct buf why = {};
     const struct assigner assigner = { variables_of(envp), collect, &out };
 
     for (size_t i = 0; i < COUNT_OF(examples); i++)
@@ -139,13 +138,13 @@ START_TEST(dotenv_files_are_read_as_people_write_them)
         { "\nB=$NO\n", "!2: in the value of B, the variable `NO`" },
         { "B=1\rC=2\r", "!1: a carriage return" },
     };
-    AUTO_BUF struct buf out = { 0 };
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf out = {};
+    AUTO_BUF struct buf why = {};
     const struct assigner assigner = { variables_of(envp), collect, &out };
 
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         AUTO_FREE char *text = strdup(examples[i].text);
-        AUTO_BUF struct buf cause = { 0 };
+        AUTO_BUF struct buf cause = {};
         uint32_t line = 0;
         int result = dotenv_parse(text, strlen(text), &assigner, &line, &cause);
 

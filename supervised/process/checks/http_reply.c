@@ -9,7 +9,7 @@ enum { CODE_COLUMN = 9, PATTERN_LEN = sizeof(PATTERN) - 1 };
 static void pass_over_interim(struct http_reply *reply, char byte)
 {
     if (byte == '\n' && reply->column == 0)
-        *reply = (struct http_reply){ 0 };
+        *reply = (struct http_reply){};
     else if (byte != '\r')
         reply->column = byte != '\n';
 }

@@ -1,7 +1,6 @@
 /* Finds the status code in an HTTP/1 reply that arrives in pieces. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

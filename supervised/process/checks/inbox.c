@@ -50,7 +50,7 @@ static bool read_socket(struct inbox *inbox)
 {
     /* With room for credentials alone, the kernel closes any descriptor that was sent along. That
      * is also the answer that BARRIER=1 waits for. */
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
     char text[MESSAGE_SIZE + 1];
     struct iovec room = { text, MESSAGE_SIZE };
     struct msghdr message = {
@@ -98,10 +98,8 @@ static void read_up_to(struct inbox *inbox, int count)
         count--;
 }
 
-static void on_readable(struct ev_loop *loop, ev_io *io, int events)
+static void on_readable(struct ev_loop *, ev_io *io, int)
 {
-    (void)loop;
-    (void)events;
     read_up_to(CONTAINER_OF(io, struct inbox, io), READS_PER_TURN);
 }
 
@@ -112,7 +110,7 @@ static uid_t user_of(const struct spec *child)
     return identity && identity->uid != (uid_t)-1 ? identity->uid : geteuid();
 }
 
-/* Takes `fd` over, unless it returns NULL. */
+/* Takes `fd` over, unless it returns nullptr. */
 static struct inbox *inbox_new(struct ev_loop *loop, const struct spec *child, int fd,
                                bool (*read_one)(struct inbox *))
 {
@@ -130,7 +128,7 @@ static struct inbox *inbox_new(struct ev_loop *loop, const struct spec *child, i
 int inbox_open_socket(struct ev_loop *loop, const struct spec *child, struct inbox **inbox)
 {
     struct endpoint name = { .size = sizeof(name.local), .local.sun_family = AF_UNIX };
-    struct inbox *made = NULL;
+    struct inbox *made = nullptr;
     int on = 1;
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
@@ -153,7 +151,7 @@ int inbox_open_socket(struct ev_loop *loop, const struct spec *child, struct inb
 
 int inbox_open_pipe(struct ev_loop *loop, const struct spec *child, struct inbox **inbox)
 {
-    struct inbox *made = NULL;
+    struct inbox *made = nullptr;
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC) < 0)

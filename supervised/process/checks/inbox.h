@@ -21,7 +21,7 @@ int inbox_open_pipe(struct ev_loop *loop, const struct spec *child, struct inbox
 /* The socket's name, as NOTIFY_SOCKET spells it. */
 const char *inbox_address(const struct inbox *inbox);
 
-/* These three take NULL. The child leads a session of its own, so `pid` names that too. */
+/* These three take nullptr. The child leads a session of its own, so `pid` names that too. */
 void inbox_listen(struct inbox *inbox, pid_t pid, inbox_fn *deliver, void *context);
 void inbox_drain(struct inbox *inbox);
 void inbox_close(struct inbox *inbox);

@@ -4,12 +4,12 @@
 
 #include <string.h>
 
-#define USEC (MSEC / 1000)
-#define LONGEST_PERIOD (SEC * 86400 * 365)
+constexpr nsec_t USEC = MSEC / 1000;
+constexpr nsec_t LONGEST_PERIOD = SEC * 86400 * 365;
 
 static nsec_t parse_period(const char *text)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     int64_t microseconds = 0;
 
     value_integer(text, MSEC / USEC, LONGEST_PERIOD / USEC, &microseconds, &why);
@@ -18,7 +18,7 @@ static nsec_t parse_period(const char *text)
 
 struct notice notice_parse(char *text)
 {
-    struct notice notice = { 0 };
+    struct notice notice = {};
 
     for (char *value; (value = strsep(&text, "\r\n"));) {
         const char *key = strsep(&value, "=");

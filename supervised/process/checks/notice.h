@@ -3,14 +3,12 @@
 
 #include "common/clock.h"
 
-#include <stdbool.h>
-
 struct notice {
     bool ready;             /* READY=1 */
     bool alive;             /* WATCHDOG=1 */
     bool sick;              /* WATCHDOG=trigger */
     nsec_t watchdog_period; /* WATCHDOG_USEC=; 0 if absent or unusable */
-    const char *status;     /* STATUS=, pointing into the text; or NULL */
+    const char *status;     /* STATUS=, pointing into the text; or nullptr */
 };
 
 /* Reads a message, cutting it into lines in place. What it does not know, it ignores. */

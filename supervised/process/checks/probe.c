@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* A server that is cut off in mid-reply logs an error, so it gets this much to finish. */
-#define REPLY_GRACE (50 * MSEC)
+constexpr nsec_t REPLY_GRACE = 50 * MSEC;
 enum { REPLY_LIMIT = 1 << 20 };
 
 struct probe {
@@ -21,7 +21,7 @@ struct probe {
     struct proc *proc;
     struct spec *child;
     const struct check *check;
-    struct probe_target *target; /* NULL for a command */
+    struct probe_target *target; /* nullptr for a command */
     struct helper *helper;
     probe_fn *done;
     void *context;
@@ -82,19 +82,19 @@ static void end_attempt(struct probe *probe)
     ev_timer_stop(probe->loop, &probe->deadline);
     if (probe->helper)
         helper_cancel(probe->helper);
-    probe->helper = NULL;
+    probe->helper = nullptr;
 }
 
 static void pass(struct probe *probe)
 {
     end_attempt(probe);
-    probe->done(probe->context, VERDICT_PASSED, NULL);
+    probe->done(probe->context, VERDICT_PASSED, nullptr);
 }
 
 PRINTF_LIKE(3, 4)
 static void fail(struct probe *probe, enum verdict verdict, const char *format, ...)
 {
-    AUTO_BUF struct buf cause = { 0 };
+    AUTO_BUF struct buf cause = {};
     va_list args;
 
     va_start(args, format);
@@ -145,13 +145,12 @@ static void judge_reply(struct probe *probe)
         pass(probe);
 }
 
-static void on_reply(struct ev_loop *loop, ev_io *io, int events)
+static void on_reply(struct ev_loop *loop, ev_io *io, int)
 {
     struct probe *probe = CONTAINER_OF(io, struct probe, io);
     char bytes[4096];
     ssize_t size = recv(io->fd, bytes, sizeof(bytes), 0);
 
-    (void)events;
     if (size < 0 && errno == EAGAIN)
         return;
     if (size <= 0) {
@@ -168,13 +167,11 @@ static void on_reply(struct ev_loop *loop, ev_io *io, int events)
         probe_set_timer(loop, &probe->deadline, REPLY_GRACE);
 }
 
-static void on_room_for_request(struct ev_loop *loop, ev_io *io, int events)
+static void on_room_for_request(struct ev_loop *, ev_io *io, int)
 {
     struct probe *probe = CONTAINER_OF(io, struct probe, io);
-    AUTO_BUF struct buf request = { 0 };
+    AUTO_BUF struct buf request = {};
 
-    (void)loop;
-    (void)events;
     buf_printf(&request,
                "GET %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: supervised/" VERSION "\r\n"
                "Accept: */*\r\nConnection: close\r\n\r\n",
@@ -247,13 +244,11 @@ static void connect_ended(struct probe *probe, int error)
     }
 }
 
-static void on_connected(struct ev_loop *loop, ev_io *io, int events)
+static void on_connected(struct ev_loop *, ev_io *io, int)
 {
     int error = 0;
     socklen_t size = sizeof(error);
 
-    (void)loop;
-    (void)events;
     if (getsockopt(io->fd, SOL_SOCKET, SO_ERROR, &error, &size) < 0)
         error = errno;
     connect_ended(CONTAINER_OF(io, struct probe, io), error);
@@ -299,7 +294,7 @@ static void on_command_exit(void *context, const struct proc_exit *exit, int err
     struct probe *probe = context;
     char name[SIGNAL_NAME_SIZE];
 
-    probe->helper = NULL;
+    probe->helper = nullptr;
     if (exit->never_ran && exit->detail)
         fail(probe, verdict_of(error), "%s", exit->detail);
     else if (exit->signal)
@@ -312,7 +307,7 @@ static void on_command_exit(void *context, const struct proc_exit *exit, int err
 
 static void run_command(struct probe *probe)
 {
-    AUTO_BUF struct buf why = { 0 };
+    AUTO_BUF struct buf why = {};
     struct helper_request request = {
         .command = probe->check->command,
         .output_fd = -1,
@@ -327,12 +322,11 @@ static void run_command(struct probe *probe)
         start_deadline(probe);
 }
 
-static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_deadline(struct ev_loop *loop, ev_timer *timer, int)
 {
     struct probe *probe = CONTAINER_OF(timer, struct probe, deadline);
-    AUTO_BUF struct buf timeout = { 0 };
+    AUTO_BUF struct buf timeout = {};
 
-    (void)events;
     if (probe->reply.result) {
         judge_reply(probe);
     } else if (!probe->overdue) {
@@ -347,7 +341,7 @@ static void on_deadline(struct ev_loop *loop, ev_timer *timer, int events)
 
 int probe_new(const struct probe_options *options, struct probe **probe, struct buf *why)
 {
-    struct probe_target *target = NULL;
+    struct probe_target *target = nullptr;
 
     if (options->check->kind != CHECK_COMMAND) {
         int error = launch_probe(options->check, options->envp, &target, why);
@@ -382,7 +376,7 @@ void probe_try(struct probe *probe, nsec_t timeout)
     probe->overdue = false;
     probe->sent = 0;
     probe->received = 0;
-    probe->reply = (struct http_reply){ 0 };
+    probe->reply = (struct http_reply){};
     if (probe->target)
         dial(probe);
     else

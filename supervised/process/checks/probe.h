@@ -12,7 +12,7 @@ enum verdict {
     VERDICT_UNTRIED, /* the daemon lacks descriptors, memory or pids: no fault of the child's */
 };
 
-/* `cause` says what went wrong, and is NULL when it passed. This may free the probe. */
+/* `cause` says what went wrong, and is nullptr when it passed. This may free the probe. */
 typedef void probe_fn(void *context, enum verdict verdict, const char *cause);
 
 struct probe_options {
@@ -25,7 +25,7 @@ struct probe_options {
     void *context;
 };
 
-/* Whether the check, which may be NULL, is a probe. */
+/* Whether the check, which may be nullptr, is a probe. */
 bool check_is_probe(const struct check *check);
 
 /* Returns 0, or -errno with the cause in `why`. */
@@ -34,7 +34,7 @@ int probe_new(const struct probe_options *options, struct probe **probe, struct 
 /* Begins an attempt. `done` follows, often before this returns. */
 void probe_try(struct probe *probe, nsec_t timeout);
 
-/* Ends an attempt in progress with no verdict. Takes NULL. */
+/* Ends an attempt in progress with no verdict. Takes nullptr. */
 void probe_free(struct probe *probe);
 
 /* Arms a timer that yields to input which came in the same turn of the loop, so that a daemon that

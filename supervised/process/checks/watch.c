@@ -12,15 +12,15 @@
 #include <unistd.h>
 
 /* A ready probe pauses for an eighth of the time waited so far, within these bounds. */
-#define SHORTEST_PAUSE MSEC
-#define SHORTEST_COMMAND_PAUSE (10 * MSEC)
-#define LONGEST_PAUSE (500 * MSEC)
+constexpr nsec_t SHORTEST_PAUSE = MSEC;
+constexpr nsec_t SHORTEST_COMMAND_PAUSE = 10 * MSEC;
+constexpr nsec_t LONGEST_PAUSE = 500 * MSEC;
 /* Each time that it runs out, its timeout doubles, until it is this long. */
-#define PATIENT_TIMEOUT (60 * SEC)
+constexpr nsec_t PATIENT_TIMEOUT = 60 * SEC;
 /* Health probes of all children fall on common ticks, this far apart at most. */
-#define LONGEST_TICK (50 * MSEC)
+constexpr nsec_t LONGEST_TICK = 50 * MSEC;
 
-enum SMALL phase { PHASE_WAITING, PHASE_READY, PHASE_OVER };
+enum phase : uint8_t { PHASE_WAITING, PHASE_READY, PHASE_OVER };
 
 struct watch {
     ev_timer timer; /* the next probe, or the watchdog's deadline */
@@ -59,7 +59,7 @@ static void set_timer(struct watch *watch, nsec_t delay)
 static void drop_probe(struct probe **probe)
 {
     probe_free(*probe);
-    *probe = NULL;
+    *probe = nullptr;
 }
 
 static void complain(struct watch *watch, const char *text)
@@ -115,7 +115,7 @@ static void describe_failure(const struct watch *watch, const char *cause, struc
 
 static void give_up(struct watch *watch, const char *cause)
 {
-    AUTO_BUF struct buf detail = { 0 };
+    AUTO_BUF struct buf detail = {};
 
     describe_failure(watch, cause, &detail);
     watch_stop(watch);
@@ -126,7 +126,7 @@ static void on_health_verdict(void *context, enum verdict verdict, const char *c
 {
     struct watch *watch = context;
     uint32_t limit = watch->spec->settings->health_failures;
-    AUTO_BUF struct buf text = { 0 };
+    AUTO_BUF struct buf text = {};
 
     schedule_health(watch);
     if (verdict == VERDICT_PASSED) {
@@ -146,7 +146,7 @@ static void on_health_verdict(void *context, enum verdict verdict, const char *c
 
 static void miss_watchdog(struct watch *watch)
 {
-    AUTO_BUF struct buf cause = { 0 };
+    AUTO_BUF struct buf cause = {};
 
     /* A daemon that was suspended sees its timers before its input. */
     inbox_drain(watch->socket);
@@ -192,12 +192,10 @@ static void on_gate_verdict(void *context, enum verdict verdict, const char *cau
 
 /* What drives them */
 
-static void on_timer(struct ev_loop *loop, ev_timer *timer, int events)
+static void on_timer(struct ev_loop *, ev_timer *timer, int)
 {
     struct watch *watch = CONTAINER_OF(timer, struct watch, timer);
 
-    (void)loop;
-    (void)events;
     if (watch->gate) {
         probe_try(watch->gate, watch->gate_timeout);
     } else if (watch->health) {
@@ -220,7 +218,7 @@ static void on_notice(void *context, const struct notice *notice)
         watch->watchdog_period = notice->watchdog_period;
     if (notice->status) {
         free(watch->own_status);
-        watch->own_status = watch->spec->health ? strdup(notice->status) : NULL;
+        watch->own_status = watch->spec->health ? strdup(notice->status) : nullptr;
         watch->complaining = false;
         watch->context->status(watch->owner, notice->status);
     }
@@ -233,7 +231,7 @@ static void on_notice(void *context, const struct notice *notice)
     if (notice->sick)
         give_up(watch, "it sent WATCHDOG=trigger");
     else if ((notice->alive || notice->watchdog_period) && watch->phase == PHASE_READY)
-        on_health_verdict(watch, VERDICT_PASSED, NULL);
+        on_health_verdict(watch, VERDICT_PASSED, nullptr);
 }
 
 /* Leaves `*probe` alone unless the check is one. */
@@ -308,7 +306,7 @@ int watch_prepare(const struct watch_context *context, struct spec *child, void 
                   struct watch **watch, struct buf *why)
 {
     if (!needs_watch(child)) {
-        *watch = NULL;
+        *watch = nullptr;
         return 0;
     }
 
@@ -394,7 +392,7 @@ static void take_spec(struct watch *watch, struct spec *child)
 static int replace_health(struct watch *watch, struct spec *child, char *const *envp,
                           struct buf *why)
 {
-    struct probe *probe = NULL;
+    struct probe *probe = nullptr;
     int error = make_probe(watch, child, child->health, envp, &probe, why);
 
     if (error)

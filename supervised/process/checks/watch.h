@@ -1,6 +1,6 @@
 /* The `ready` gate and the `health` check of one run.
  *
- * A run with nothing to check has a NULL watch, which every function here takes. The order is
+ * A run with nothing to check has a nullptr watch, which every function here takes. The order is
  * prepare, resolve, (spawn), begin, and at the end drain, free. Hooks come from the event loop or
  * from watch_drain(), and may call anything here but watch_free(). */
 #pragma once
@@ -61,8 +61,8 @@ struct watch_run {
 /* Whether that spec brings a new probe, whose address has to be worked out. */
 bool watch_needs_environment(const struct watch *watch, const struct spec *child);
 
-/* Gives a run that is not stopping a new spec, with the same gate. `*watch` may be NULL. Returns 0,
- * or -errno with the cause in `why` and the old checks still at work. */
+/* Gives a run that is not stopping a new spec, with the same gate. `*watch` may be nullptr. Returns
+ * 0, or -errno with the cause in `why` and the old checks still at work. */
 int watch_update(const struct watch_context *context, struct spec *child,
                  const struct watch_run *run, struct watch **watch, struct buf *why);
 
