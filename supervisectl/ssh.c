@@ -39,6 +39,7 @@ enum { EXIT_WAIT_MS = 200, EXPLAINED_LINES = 2 };
     const char **words = has_options ? argv : argv + 3;
 
     if (!script.failed && !path.failed)
+        /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the user's own choice of ssh */
         execvp(words[0], (char *const *)words);
     dprintf(STDERR_FILENO, "cannot run %s: %m\n", words[0]);
     _exit(127);

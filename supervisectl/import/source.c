@@ -42,6 +42,7 @@ int source_open(struct writer *writer, const char *path, struct source *source)
 {
     AUTO_BUF struct buf text = {};
     struct place place = { .file = writer_copy(writer, path, strlen(path)) };
+    /* NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): fdopen(-1) just fails */
     FILE *file = strcmp(path, "-") == 0 ? fdopen(dup(STDIN_FILENO), "r") : fopen(path, "re");
 
     if (!file)

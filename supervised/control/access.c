@@ -33,6 +33,7 @@ enum access access_of_peer(int fd, const struct config *config)
 
     enum access best = access_of_group(peer.gid, config);
     size = 0;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.StdCLibraryFunctions): this asks only for the size */
     if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size) == 0 || errno != ERANGE)
         return best;
 

@@ -25,6 +25,7 @@ static void on_answer(struct tree_request *request, enum fault fault, const char
                       struct node *node)
 {
     struct verb *verb = CONTAINER_OF(request, struct verb, request);
+    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it misreads CONTAINER_OF */
     struct call *call = &verb->pending.call;
 
     if (fault)

@@ -25,7 +25,7 @@ void pids_free(struct pids *pids)
 
 pid_t pids_at(const struct pids *pids, size_t index)
 {
-    return ((const pid_t *)(const void *)pids->bytes.data)[index];
+    return ((const pid_t *)pids->bytes.data)[index];
 }
 
 static bool has_child(idtype_t type, pid_t pid)
@@ -74,7 +74,7 @@ static bool list_processes(struct buf *table)
 static void add_children(struct buf *table, pid_t parent, const struct pids *spared,
                          struct pids *found)
 {
-    struct process *processes = (struct process *)(void *)table->data;
+    struct process *processes = (struct process *)table->data;
 
     for (size_t i = 0; i < table->len / sizeof *processes; i++) {
         if (processes[i].parent != parent || is_spared(spared, processes[i].pid))

@@ -67,6 +67,7 @@ static void move_to(struct pipe *pipe, struct pipes *queue)
     if (queue)
         TAILQ_INSERT_TAIL(queue, pipe, link);
     if (queue == &output->watched)
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a source always has its output */
         ev_io_start(output->loop, &pipe->io);
     else
         ev_io_stop(output->loop, &pipe->io);

@@ -20,7 +20,7 @@ static void start(long number)
     static const sigset_t none;
 
     snprintf(id, sizeof id, "%ld", number);
-    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    // NOLINTBEGIN(*.vfork,*.Vfork,bugprone-unsafe-functions,cert-msc*)
     pid_t pid = vfork();
     if (pid == 0) {
         setsid();
@@ -28,7 +28,7 @@ static void start(long number)
         execv(command[0], command);
         _exit(1);
     }
-    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    // NOLINTEND(*.vfork,*.Vfork,bugprone-unsafe-functions,cert-msc*)
     if (pid < 0)
         err(1, "vfork");
     pids[number] = pid;

@@ -37,7 +37,7 @@ static void send_to(const char *path, const void *message, size_t size)
     if (path[0] == '@')
         to.sun_path[0] = '\0';
     length += offsetof(struct sockaddr_un, sun_path);
-    if (sendto(fd, message, size, 0, (struct sockaddr *)&to, (socklen_t)length) < 0)
+    if (fd < 0 || sendto(fd, message, size, 0, (struct sockaddr *)&to, (socklen_t)length) < 0)
         _exit(1);
     close(fd);
 }
@@ -72,7 +72,7 @@ static int listen_on(long port)
     struct sockaddr_in address = { AF_INET, htons((uint16_t)port), { htonl(INADDR_LOOPBACK) }, "" };
     int fd = socket(AF_INET, SOCK_STREAM, 0);
 
-    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, 128) < 0)
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 || listen(fd, 128) < 0)
         _exit(1);
     return fd;
 }

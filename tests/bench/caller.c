@@ -80,7 +80,7 @@ static int dial(const char *path)
     struct sockaddr_un address;
     int fd = unix_socket(SOCK_STREAM, path, &address);
 
-    if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         err(1, "%s", path);
     return fd;
 }
@@ -147,7 +147,7 @@ static void chain(long count, char **argv)
     int fd = unix_socket(SOCK_DGRAM, strchr(variable, '/'), &address);
     pid_t pid;
 
-    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0)
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0)
         err(1, "bind");
     for (begin(); count > 0; count--)
         if (posix_spawn(&pid, argv[0], nullptr, nullptr, argv, (char *[]){ variable, nullptr }) !=

@@ -48,8 +48,8 @@ static bool slurp(const char *name, struct buf *out)
     FILE *stream = fopen(name, "re");
     char block[4096];
 
-    for (size_t size; stream && (size = fread(block, 1, sizeof block, stream));)
-        buf_add(out, block, size);
+    while (stream && !feof(stream) && !ferror(stream))
+        buf_add(out, block, fread(block, 1, sizeof block, stream));
     return stream && fclose(stream) == 0;
 }
 
