@@ -190,7 +190,6 @@ static void keep(struct recent *recent, struct record *record, size_t room)
     author->recent_size += weight(record);
     TAILQ_INSERT_TAIL(&author->records, record, of_author);
     TAILQ_INSERT_TAIL(&recent->records, record, of_all);
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see TAILQ_REMOVE change the head */
     while (author->recent_size - weight(TAILQ_FIRST(&author->records)) >= room)
         drop_oldest(recent, author);
 }

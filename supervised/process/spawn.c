@@ -120,7 +120,7 @@ static void attend(struct spawner *spawner)
 {
     land_vacated(spawner);
     while (!TAILQ_EMPTY(&spawner->landed))
-        report_exec(TAILQ_FIRST(&spawner->landed)); // NOLINT(clang-analyzer-unix.Malloc)
+        report_exec(TAILQ_FIRST(&spawner->landed));
     if (TAILQ_EMPTY(&spawner->in_slots)) {
         ev_idle_stop(spawner->loop, &spawner->wait);
         ev_timer_stop(spawner->loop, &spawner->slow);

@@ -129,7 +129,7 @@ static void check_lingering(struct runner *runner)
     nsec_t now = clock_monotonic();
     runner->next_linger_check = now + LINGER_REST * (now - began);
     while (!LIST_EMPTY(&over))
-        end_lingering(LIST_FIRST(&over)); // NOLINT(clang-analyzer-unix.Malloc)
+        end_lingering(LIST_FIRST(&over));
     if (LIST_EMPTY(&runner->lingering))
         ev_timer_stop(runner->loop, &runner->linger_poll);
 }
