@@ -21,11 +21,12 @@ JOBS ?= $(shell nproc)
 # memory. SHARED_LIBS=1 loads them instead. STATIC=1 links in the C library too; glibc then warns
 # about getpwnam and its kin, which common/static_libc.c makes safe.
 
+STANDARD = -std=gnu23
 WARNINGS = -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 HARDENING = -fstack-protector-strong -fstack-clash-protection -fPIE
 ALL_CPPFLAGS = -D_GNU_SOURCE -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -DHASH_NONFATAL_OOM=1 \
 	-DVERSION='"$(VERSION)"' -I. -Isupervised $(CPPFLAGS)
-ALL_CFLAGS = -std=gnu23 -pthread -fno-strict-aliasing $(WARNINGS) $(HARDENING) $(CFLAGS)
+ALL_CFLAGS = $(STANDARD) -pthread -fno-strict-aliasing $(WARNINGS) $(HARDENING) $(CFLAGS)
 ALL_LDFLAGS = $(if $(filter 1,$(STATIC)),-static-pie -u static_libc_setup,-pie) \
 	-Wl,-z,relro,-z,now,--as-needed $(LDFLAGS)
 
@@ -129,7 +130,7 @@ $(BUILD)/unit/test_%: $(BUILD)/obj/tests/unit/test_%.o $(BUILD)/unit/support.a $
 # Stand-in programs for the tests. They are not under test, so they take no sanitizer.
 $(BUILD)/fixtures/%: tests/fixtures/%.c | $(BUILD)/compiler-checked
 	@mkdir -p $(@D)
-	$(CC) -D_GNU_SOURCE -std=gnu23 -O2 $(WARNINGS) $(if $(filter lib%,$*),-shared -fPIC) -o $@ $<
+	$(CC) -D_GNU_SOURCE $(STANDARD) -O2 $(WARNINGS) $(if $(filter lib%,$*),-shared -fPIC) -o $@ $<
 
 fixtures: $(FIXTURES)
 
@@ -189,7 +190,7 @@ lint-text:
 
 $(LINT_C): lint-c/%:
 	@$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -g0 -Werror -S -o - $* >/dev/null
-	@clang-tidy-$(LLVM) --quiet $* -- $(ALL_CPPFLAGS) -std=gnu23 -fno-caret-diagnostics
+	@clang-tidy-$(LLVM) --quiet $* -- $(ALL_CPPFLAGS) $(STANDARD) -fno-caret-diagnostics
 
 # ---- Installing ----
 

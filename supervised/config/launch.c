@@ -7,8 +7,6 @@
 #include <errno.h>
 #include <string.h>
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 static void add_string(struct buf *strings, const char *text)
 {
     buf_add(strings, text, strlen(text) + 1);

@@ -6,6 +6,9 @@
 #include "common/buf.h"
 #include "spec/spec.h"
 
+/* Where programs are looked for when there is no PATH. */
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 /* Strings ending in nullptr, in one allocation that free() releases. Entries that come from the
  * daemon's own environment may point into it. */
 typedef char **string_vector;

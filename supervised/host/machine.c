@@ -1,5 +1,6 @@
 #include "host/machine.h"
 
+#include "config/launch.h"
 #include "host/host.h"
 #include "host/mounts.h"
 #include "log.h"
@@ -14,7 +15,6 @@
 
 #define CONSOLE "/dev/console"
 #define RESCUE_SHELL "/bin/sh"
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* The kernel gives the first PID namespace this fixed inode. */
 #define FIRST_PID_NAMESPACE 0xEFFFFFFCU

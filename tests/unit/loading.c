@@ -1,6 +1,7 @@
 #include "tests/unit/loading.h"
 
-#include <ftw.h>
+#include "tests/unit/folder.h"
+
 #include <stdio.h>
 #include <unistd.h>
 
@@ -15,11 +16,6 @@ static void set_up(void)
     ck_assert(mkdtemp(folder) && chdir(folder) == 0);
 }
 
-static int remove_entry(const char *name, const struct stat *, int, struct FTW *)
-{
-    return remove(name);
-}
-
 static void tear_down(void)
 {
     for (size_t i = 0; i < roots.len / sizeof(struct spec *); i++)
@@ -27,7 +23,7 @@ static void tear_down(void)
     buf_free(&roots);
     buf_free(&report);
     buf_free(&path);
-    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    folder_remove(folder);
 }
 
 void loading_fixture(TCase *tests)

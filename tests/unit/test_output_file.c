@@ -1,9 +1,9 @@
 #include "common/buf.h"
 #include "output/file.h"
+#include "tests/unit/folder.h"
 #include "tests/unit/unit.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -26,15 +26,10 @@ static void start(uint64_t size, uint32_t keep)
     ck_assert_ptr_null(loss.step);
 }
 
-static int remove_entry(const char *name, const struct stat *, int, struct FTW *)
-{
-    return remove(name);
-}
-
 static void clean_up(void)
 {
     file_close(&file);
-    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    folder_remove(folder);
 }
 
 static size_t put(const char *text)
